@@ -1,0 +1,124 @@
+"""What all job commands share: flags made from settings, `--params`, `--set` and `--json`."""
+
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+import typer
+
+from embedlab.core.settings import Settings
+from embedlab.jobs.call import Call, Result
+from embedlab_cli.output import print_result, progress_display
+
+S = TypeVar("S", bound=Settings)
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+_Params = Annotated[
+    str | None,
+    typer.Option(metavar="SECTION.NAME", help="Take inputs and settings from params.yaml."),
+]
+_Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", "-S", metavar="KEY=VALUE", help="Any setting. The value is YAML."),
+]
+_Report = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write metrics and curves here, for DVC.")
+]
+
+
+@dataclass(frozen=True)
+class Request(Generic[S]):
+    """A command line, with its defaults, `params.yaml` entry and flags merged."""
+
+    settings: S
+    call: Call
+    entry_inputs: dict[str, Path]
+    as_json: bool
+
+    def input(self, key: str, given: Path | None) -> Path:
+        """The path on the command line, or else the one under `key` in the entry."""
+        if (path := given or self.entry_inputs.get(key)) is None:
+            raise typer.BadParameter("an input is missing. Give its path, or --params.")
+        return path
+
+
+def job_command(
+    app: typer.Typer, schema: type[Settings], *, section: str | None, flags: Sequence[str] = ()
+) -> Callable[[Callable[..., Result | None]], None]:
+    """Add a function to `app` as a command. Its first argument is a `Request`.
+
+    Each of `flags` names a setting of `schema`. `--params` takes entries of `section`.
+    """
+
+    def register(function: Callable[..., Result | None]) -> None:
+        def command(
+            *,
+            overrides: _Set = None,
+            params: _Params = None,
+            report: _Report = None,
+            as_json: AsJson = False,
+            **arguments: Any,
+        ) -> None:
+            name, inputs, values = _entry(params, section) if params else (None, {}, {})
+            values |= {key: v for key in flags if (v := arguments.pop(key)) is not None}
+            settings = schema.parse(values | _parse_overrides(overrides or []))
+            with progress_display() as reporter:
+                call = Call(name=name, report=report, reporter=reporter)
+                result = function(Request(settings, call, inputs, as_json), **arguments)
+            if result is not None:
+                print_result(result, as_json=as_json)
+
+        own = list(inspect.signature(function).parameters.values())[1:]
+        shared = list(inspect.signature(command).parameters.values())[:-1]
+        shared = [parameter for parameter in shared if section or parameter.name != "params"]
+        parameters = [*own, *(_flag(schema, key) for key in flags), *shared]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        others = [key for key in schema.model_fields if key not in flags]
+        epilog = f"More settings for --set: {', '.join(others)}." if others else None
+        app.command(function.__name__.rstrip("_"), help=function.__doc__, epilog=epilog)(command)
+
+    return register
+
+
+def _flag(schema: type[Settings], key: str) -> inspect.Parameter:
+    """An option that passes its text on, so that pydantic alone judges values."""
+    field = schema.model_fields[key]
+    alternatives = (field.annotation, *typing.get_args(field.annotation))
+    kind: Any = str
+    if bool in alternatives:
+        kind = bool
+    elif any(typing.get_origin(alternative) is list for alternative in alternatives):
+        kind = list[str]
+    default = "" if field.default is None or kind is not str else f" Default: {field.default}."
+    option = typer.Option(
+        help=f"{field.description}{default}", metavar=None if kind is bool else "VALUE"
+    )
+    return inspect.Parameter(
+        key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
+
+
+def _entry(address: str, section: str | None) -> tuple[str, dict[str, Path], dict[str, Any]]:
+    from embedlab.jobs.params import Params
+
+    if not address.startswith(f"{section}."):
+        raise typer.BadParameter(f"this command takes {section}.NAME.", param_hint="--params")
+    entry = Params().entry(address)
+    return address.partition(".")[2], entry.inputs, dict(entry.settings)
+
+
+def _parse_overrides(pairs: list[str]) -> dict[str, Any]:
+    from embedlab.jobs.params import parse_yaml
+
+    values = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}.", param_hint="--set")
+        values[key.strip()] = parse_yaml(text)
+    return values

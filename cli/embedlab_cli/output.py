@@ -1,0 +1,130 @@
+"""Results on standard output; progress and logs on standard error."""
+
+import json
+import logging
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from embedlab.core.reporter import Reporter
+from embedlab.jobs.call import Result
+
+LINE_SECONDS = 10.0
+
+
+def show_logs() -> None:
+    logger = logging.getLogger("embedlab")
+    logger.handlers, logger.propagate = [_StandardError()], False
+    logger.setLevel(logging.INFO)
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)  # a bar may have replaced the stream
+
+
+def print_result(result: Result, *, as_json: bool) -> None:
+    if as_json:
+        summary = {"metrics": result.metrics, "outputs": result.outputs, "run_id": result.run_id}
+        print(json.dumps(summary | result.tables))
+        return
+    for rows in result.tables.values():
+        print_table(rows)
+    facts = {
+        **result.metrics,
+        **result.outputs,
+        **({"run": result.run_id} if result.run_id else {}),
+    }
+    width = max(map(len, facts), default=0)
+    for name, value in facts.items():
+        print(f"{name:{width}}  {_shown(value)}")
+
+
+def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    if not rows:
+        return
+    table = Table(box=None, pad_edge=False)
+    for name, value in rows[0].items():
+        number = isinstance(value, int | float) and not isinstance(value, bool)
+        table.add_column(name, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(_shown(value)) for value in row.values()))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    # A label's control characters must not drive the terminal.
+    return "".join(c if c >= " " and not "\x7f" <= c <= "\x9f" else repr(c)[1:-1] for c in value)
+
+
+@contextmanager
+def progress_display() -> Iterator[Reporter]:
+    """A bar on a terminal; elsewhere, a line now and then."""
+    display = _Bar() if sys.stderr.isatty() else _Lines()
+    try:
+        yield display
+    finally:
+        display.close()
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._epoch = ""
+        self._latest: dict[str, float] = {}
+        self._printed_at = time.monotonic()
+
+    def metrics(self, values: Mapping[str, float], step: int) -> None:
+        self._epoch = f"epoch {step}"
+        self._latest |= values
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        if time.monotonic() - self._printed_at >= LINE_SECONDS:
+            print(f"{task} {done / max(total, 1):.0%}  {self._summary()}".strip(), file=sys.stderr)
+            self._printed_at = time.monotonic()
+
+    def close(self) -> None:
+        """Lines leave nothing to clear."""
+
+    def _summary(self) -> str:
+        values = (f"{name} {_shown(value)}" for name, value in list(self._latest.items())[:3])
+        return "  ".join([self._epoch, *values])
+
+
+class _Bar(_Lines):
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        super().__init__()
+        self._bar = progress.Progress(
+            *progress.Progress.get_default_columns(),
+            progress.TextColumn("{task.fields[summary]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task("", summary="")
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        self._bar.update(
+            self._task, description=task, completed=done, total=total, summary=self._summary()
+        )
+        self._bar.start()
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

@@ -1,0 +1,14 @@
+# What `dvc repro` builds. Add, change or remove entries here; dvc.yaml needs no edit.
+# `embedlab check` validates this file, and docs/settings.md lists every setting.
+
+samples:
+  hpo: {}
+
+graphs:
+  hpo:
+    path: data/samples/hpo/genes_to_phenotype.tsv
+    pairs:
+      - {head: gene_symbol, relation: has, tail: hpo_name, head_type: gene, tail_type: phenotype}
+      - {head: gene_symbol, relation: causes, tail: disease_id, head_type: gene, tail_type: disease}
+      - {head: disease_id, relation: shows, tail: hpo_name, head_type: disease, tail_type: phenotype}
+    missing: ["-"]

@@ -1,0 +1,4 @@
+from . import kge as kge
+from .core.errors import EmbedlabError as EmbedlabError
+from .core.reporter import Reporter as Reporter
+from .core.table import EmbeddingTable as EmbeddingTable

@@ -1,0 +1,1 @@
+"""What the fields share. Nothing here knows of graphs, corpora, MLflow or DVC."""

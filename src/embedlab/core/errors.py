@@ -1,0 +1,30 @@
+"""The error that users see."""
+
+import difflib
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+
+class EmbedlabError(Exception):
+    """A fault that the user can mend. It prints as `file:line: what is wrong`."""
+
+    def __init__(self, message: str, path: Path | None = None, line: int | None = None) -> None:
+        super().__init__(located(message, path, line))
+
+
+def located(message: str, path: Path | None, line: int | None = None) -> str:
+    place = ":".join(str(part) for part in (path, line) if part is not None)
+    return f"{place}: {message}" if place else message
+
+
+def nearest(unknown: str, known: Iterable[str], count: int = 3) -> list[str]:
+    """The spellings among `known` that are close to `unknown`, the closest first."""
+    spellings = {name.casefold(): name for name in known}
+    return [spellings[s] for s in difflib.get_close_matches(unknown.casefold(), spellings, count)]
+
+
+def suggest(unknown: str, known: Collection[str], *, count: int = 3) -> str:
+    """A sentence to append to a message: the nearest spellings, or else a short list of all."""
+    if close := nearest(unknown, known, count):
+        return f" Did you mean {' or '.join(map(repr, close))}?"
+    return f" Choose from {', '.join(map(repr, known))}." if 0 < len(known) <= 12 else ""

@@ -1,0 +1,178 @@
+"""The epoch loop of every trainer: curves, early stopping, the best weights, checkpoints."""
+
+import logging
+import math
+import time
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from embedlab.core.checkpoints import Checkpoint
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.reporter import Metrics, Reporter
+
+log = logging.getLogger(__name__)
+
+
+class Work(NamedTuple):
+    """Some batches' worth of training."""
+
+    loss: float
+    """Summed over the examples."""
+    examples: int
+
+
+class Trainee(Protocol):
+    unit: str
+    """What an example is, in the plural: `triples` or `words`."""
+    examples_per_epoch: int
+
+    def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
+        """Train on epoch `epoch`, from 1, drawing only on `state` and that number."""
+
+    def validate(self) -> tuple[float | None, Metrics]:
+        """The score to maximise, None without validation data, and this epoch's curve points."""
+
+    def weights(self) -> Mapping[str, Tensor]:
+        """The live tensors that `validate` scores and the model is saved from."""
+
+    def state(self) -> Mapping[str, Tensor]:
+        """The other live tensors that training needs to carry on, such as the optimiser's."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    epochs: int
+    patience: int
+    """Validations in a row that may fail to beat the best."""
+    validate_every: int = 1
+    max_seconds: float | None = None
+    checkpoint_seconds: float = 10.0
+
+
+@dataclass
+class _History:
+    points: list[Metrics] = field(default_factory=list)
+    examples: int = 0
+    seconds: float = 0.0
+    """In the training loop, without validation."""
+    elapsed: float = 0.0
+    best_score: float | None = None
+    best_epoch: int = 0
+    misses: int = 0
+
+
+def fit(
+    trainee: Trainee, schedule: Schedule, reporter: Reporter, checkpoints: Path | None = None
+) -> Metrics:
+    """Train, leave the best weights in `trainee`, and return the `train/` metrics.
+
+    With `checkpoints`, a folder for this training alone, carry on from where it was stopped.
+    """
+    return _Fitting(trainee, schedule, reporter, checkpoints).run()
+
+
+class _Fitting:
+    def __init__(
+        self, trainee: Trainee, schedule: Schedule, reporter: Reporter, checkpoints: Path | None
+    ) -> None:
+        self.trainee, self.schedule, self.reporter = trainee, schedule, reporter
+        self.checkpoint = Checkpoint(checkpoints) if checkpoints else None
+        self.best = {name: tensor.detach().clone() for name, tensor in trainee.weights().items()}
+        self.history = self._resume()
+        self.saved_at = time.perf_counter()
+        self.started_at = self.saved_at - self.history.elapsed
+
+    def run(self) -> Metrics:
+        history, schedule = self.history, self.schedule
+        for epoch in range(len(history.points) + 1, schedule.epochs + 1):
+            point = self._train(epoch)
+            last = epoch == schedule.epochs or self._out_of_time()
+            if last or epoch % schedule.validate_every == 0:
+                point |= self._validate(epoch)
+            history.points.append(point)
+            self.reporter.metrics(point, epoch)
+            if last or history.misses >= schedule.patience:
+                break
+            self._save_if_due()
+        total = schedule.epochs * self.trainee.examples_per_epoch
+        self.reporter.progress("training", total, total)
+        for name, tensor in self.trainee.weights().items():
+            tensor.detach().copy_(self.best[name])
+        return {
+            "train/loss": history.points[-1]["train/loss"],
+            "train/epochs": len(history.points),
+            "train/best_epoch": history.best_epoch,
+            "train/seconds": history.seconds,
+            f"train/{self.trainee.unit}_per_second": history.examples / history.seconds,
+        }
+
+    def _train(self, epoch: int) -> Metrics:
+        size = self.trainee.examples_per_epoch
+        loss, examples, start = 0.0, 0, time.perf_counter()
+        with closing(self.trainee.train_epoch(epoch)) as works:
+            for work in works:
+                loss, examples = loss + work.loss, examples + work.examples
+                if not math.isfinite(loss):
+                    raise _diverged(epoch)
+                done = (epoch - 1) * size + min(examples, size)
+                self.reporter.progress("training", done, self.schedule.epochs * size)
+                if self._out_of_time():
+                    break
+        self.history.seconds += time.perf_counter() - start
+        self.history.examples += examples
+        return {"train/loss": loss / max(examples, 1)}
+
+    def _validate(self, epoch: int) -> Metrics:
+        weights, history = self.trainee.weights(), self.history
+        if not all(tensor.detach().sum().isfinite() for tensor in weights.values()):
+            raise _diverged(epoch)
+        score, point = self.trainee.validate()
+        if score is None or history.best_score is None or score > history.best_score:
+            history.best_score, history.best_epoch, history.misses = score, epoch, 0
+            for name, tensor in weights.items():
+                self.best[name].copy_(tensor.detach())
+        else:
+            history.misses += 1
+        return point
+
+    def _out_of_time(self) -> bool:
+        limit = self.schedule.max_seconds
+        return limit is not None and time.perf_counter() - self.started_at >= limit
+
+    def _tensors(self) -> dict[str, Tensor]:
+        groups = {
+            "weights": self.trainee.weights(),
+            "state": self.trainee.state(),
+            "best": self.best,
+        }
+        return {
+            f"{group}/{name}": t for group, named in groups.items() for name, t in named.items()
+        }
+
+    def _save_if_due(self) -> None:
+        now = time.perf_counter()
+        if self.checkpoint and now - self.saved_at >= self.schedule.checkpoint_seconds:
+            self.history.elapsed = now - self.started_at
+            self.checkpoint.save(self._tensors(), asdict(self.history))
+            self.saved_at = time.perf_counter()
+
+    def _resume(self) -> _History:
+        notes = self.checkpoint.restore(self._tensors()) if self.checkpoint else None
+        history = _History(**notes or {})
+        if history.points:
+            log.info("Resuming after epoch %d.", len(history.points))
+        for epoch, point in enumerate(history.points, start=1):
+            self.reporter.metrics(point, epoch)
+        return history
+
+
+def _diverged(epoch: int) -> EmbedlabError:
+    return EmbedlabError(
+        f"training diverged in epoch {epoch}: the loss or the weights are no longer finite. "
+        "Try a lower `learning_rate`. No model was saved."
+    )

@@ -1,0 +1,58 @@
+"""How kernels are compiled."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+# Imported before Numba starts its threads, so that both use one OpenMP pool.
+import torch  # isort: skip
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# All of fast-math but "no NaN" and "no infinity", so that divergence stays visible.
+_FAST_MATH = {"reassoc", "contract", "arcp", "afn", "nsz"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile at first call, vectorised, and cache on disk."""
+    return _compile(function, parallel=False)
+
+
+def threaded_kernel(function: Function) -> Function:
+    """A `kernel` whose `prange` loops run on all threads."""
+    return _compile(function, parallel=True)
+
+
+def match_threads() -> int:
+    """Give kernels as many threads as PyTorch has, and return that number."""
+    threads = min(torch.get_num_threads(), int(numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(threads)
+    torch.set_num_threads(threads)  # starting Numba's pool resets it
+    return threads
+
+
+def _compile(function: Function, *, parallel: bool) -> Function:
+    # Numba's cache notices changes to a kernel's own file only, not to kernels that it calls.
+    # Its key includes the name, so the name is made to depend on the files beside it.
+    function.__qualname__ += "_" + _kernels_digest(Path(inspect.getfile(function)).parent)
+    # Only explicit loops are threaded: array expressions would each wake the pool.
+    loops_only = numba.core.cpu_options.ParallelOptions(False)
+    loops_only.enabled = loops_only.prange = parallel
+    compiler = numba.njit(
+        cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy", parallel=loops_only
+    )
+    return cast(Function, compiler(function))
+
+
+@cache
+def _kernels_digest(folder: Path) -> str:
+    sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(b"".join(s for s in sources if b"kernel\ndef " in s)).hexdigest()[:8]

@@ -1,0 +1,65 @@
+"""Reading and writing the files of an output folder. None of them can run code."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.core.errors import EmbedlabError
+
+MANIFEST = "manifest.json"
+FORMAT_VERSION = 1
+
+
+def write_json(path: Path, content: Any) -> None:
+    text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
+    path.write_text(text + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        line = getattr(error, "lineno", None)
+        raise EmbedlabError(f"this is not valid JSON ({error}).", path, line) from None
+
+
+def read_array(path: Path) -> NDArray[Any]:
+    """A `.npy` file, mapped into memory. Changes to the array never reach the file."""
+    try:
+        return np.asarray(np.lib.format.open_memmap(path, mode="c"))
+    except ValueError as error:
+        raise EmbedlabError(f"this is not a whole array of numbers ({error}).", path) from None
+
+
+def write_manifest(folder: Path, kind: str, **details: Any) -> None:
+    head = {"format": "embedlab", "format_version": FORMAT_VERSION, "kind": kind}
+    write_json(folder / MANIFEST, head | details)
+
+
+def kind_of(folder: Path) -> str | None:
+    """What kind of output `folder` is, or None if embedlab did not write it."""
+    if not (folder / MANIFEST).is_file():
+        return None
+    manifest = read_json(folder / MANIFEST)
+    ours = isinstance(manifest, dict) and manifest.get("format") == "embedlab"
+    return str(manifest.get("kind")) if ours else None
+
+
+def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+    if not folder.exists():
+        raise EmbedlabError("no such folder.", folder)
+    found = kind_of(folder)
+    if found != kind:
+        what = f"its kind is {found!r}" if found else f"it has no {MANIFEST} of embedlab's"
+        raise EmbedlabError(f"expected a folder of kind {kind!r}, but {what}.", folder)
+    manifest: dict[str, Any] = read_json(folder / MANIFEST)
+    if (version := manifest.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+        message = (
+            f"this is format version {version}, and this embedlab reads up to {FORMAT_VERSION}. "
+            "Upgrade embedlab."
+        )
+        raise EmbedlabError(message, folder / MANIFEST)
+    return manifest

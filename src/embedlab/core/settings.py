@@ -1,0 +1,76 @@
+"""The base of every job's settings."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from embedlab.core.errors import EmbedlabError, suggest
+
+
+class SettingsError(EmbedlabError):
+    """A wrong setting. `key` is its name, if one setting alone is at fault."""
+
+    def __init__(self, message: str, key: str | None = None) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Settings(BaseModel):
+    """Frozen and checked. Every setting has a default and a description."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Build from what a user wrote, raising `SettingsError` at the first fault."""
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            fault = error.errors()[0]
+            key = str(fault["loc"][0]) if fault["loc"] else None
+            message = fault["msg"].removeprefix("Value error, ")
+            if key is not None:
+                if fault["type"] == "missing":
+                    message = f"{fault['loc'][-1]!r} is missing"
+                message = f"{key}: {message} (got {fault['input']!r})"
+                if fault["type"] == "string_type":
+                    message += ". Put text in quotes."
+            raise SettingsError(message, key) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                hint = suggest(str(key), cls.model_fields, count=1)
+                raise SettingsError(f"unknown setting {key!r}.{hint}", key)
+        return values
+
+    def files(self) -> dict[str, Path]:
+        """The further files that these settings name, which are inputs of the job."""
+        return {key: value for key, value in self if isinstance(value, Path)}
+
+    def portable(self) -> dict[str, Any]:
+        """The settings as JSON values, without paths: what an output may record."""
+        return self.model_dump(mode="json", exclude=set(self.files()))
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError("not a known text encoding") from None
+    return name
+
+
+Encoding = Annotated[
+    str,
+    AfterValidator(_text_encoding),
+    Field(description="Encoding of the text files read, such as cp1252 or utf-16."),
+]

@@ -1,0 +1,62 @@
+"""Train, validation and test sets: given as files, or drawn by a hash of each example."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.core.errors import EmbedlabError
+
+_SPLIT_OF_WORD = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "validation", "val", "dev", "devel"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_NOT_DATA = re.compile(r"\.|(readme|licen[cs]e|manifest\.json|ranges\.json)\b|.*\.(dvc|md)$", re.I)
+
+
+def data_files(source: Path) -> list[Path]:
+    """The file `source`, or the files in the folder `source` other than notes and hidden ones."""
+    if not source.is_dir():
+        return [source]
+    return sorted(p for p in source.iterdir() if p.is_file() and not _NOT_DATA.match(p.name))
+
+
+def given_splits(files: list[Path]) -> dict[str, list[Path]]:
+    """The files whose names hold a word such as `train`, under `train`, `valid` and `test`.
+
+    Empty if the data comes unsplit, as a single file or a lone training set does.
+    """
+    splits: dict[str, list[Path]] = {}
+    for path in files if len(files) > 1 else ():
+        words = re.findall("[a-z]+", path.name.lower())
+        named = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
+        if len(named) > 1:
+            message = f"the name says both {' and '.join(sorted(named))}. Rename the file."
+            raise EmbedlabError(message, path)
+        for split in named:
+            splits.setdefault(split, []).append(path)
+    if splits and "train" not in splits:
+        message = f"found {' and '.join(splits)} files, but none with `train` in its name."
+        raise EmbedlabError(message, files[0].parent)
+    return splits if len(splits) > 1 else {}
+
+
+def content_hashes(texts: Iterable[str], seed: int) -> NDArray[np.uint64]:
+    digests = (hashlib.blake2b(f"{seed} {text}".encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), dtype="<u8")
+
+
+def held_out(
+    hashes: NDArray[np.uint64], share: float
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Masks of the validation and test examples, each about `share` of all.
+
+    They lie at opposite ends of the hashes' range, so a smaller share only returns examples to
+    the training set.
+    """
+    position = hashes / 2.0**64
+    return position >= 1 - share, position < share

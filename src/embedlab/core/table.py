@@ -1,0 +1,73 @@
+"""Embeddings that are trained a few rows at a time."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from embedlab.core import table_kernels
+from embedlab.core.table_kernels import EPSILON
+
+
+class EmbeddingTable:
+    """Rows held outside autograd and trained by row-wise Adagrad.
+
+    A step costs time in the number of rows it touches, not in the size of the table:
+
+        rows = table.lookup(ids)
+        loss(rows).backward()
+        table.step(learning_rate=0.1)
+
+    `weights` is float32 [rows, dim] and is trained in place. `state` [rows] sums each row's mean
+    squared gradient. With `compiled`, a table on the CPU is updated by a threaded kernel.
+    """
+
+    def __init__(
+        self, weights: Tensor, *, state: Tensor | None = None, compiled: bool = True
+    ) -> None:
+        if weights.ndim != 2 or weights.dtype != torch.float32 or not weights.is_contiguous():
+            raise ValueError("weights must be a contiguous float32 tensor of shape [rows, dim]")
+        self.weights = weights.detach()
+        self.state = self.weights.new_zeros(len(weights)) if state is None else state
+        self._compiled = compiled and weights.device.type == "cpu"
+        self._lent: list[tuple[Tensor, Tensor]] = []
+
+    def lookup(self, ids: Tensor) -> Tensor:
+        """The rows [..., dim] of `ids` [...]. The next `step` applies their gradients."""
+        rows = torch.nn.functional.embedding(ids.to(self.weights.device), self.weights)
+        if torch.is_grad_enabled():
+            self._lent.append((ids, rows.requires_grad_()))
+        return rows
+
+    def step(self, learning_rate: float) -> None:
+        """Update the rows that were looked up since the last step."""
+        lent, self._lent = self._lent, []
+        used = [(ids, rows.grad) for ids, rows in lent if rows.grad is not None]
+        if used:
+            self.update([ids for ids, _ in used], [grad for _, grad in used], learning_rate)
+
+    def update(
+        self, ids: Sequence[Tensor], gradients: Sequence[Tensor], learning_rate: float
+    ) -> None:
+        """Apply each of `gradients` [..., dim] to the rows of the matching `ids` [...].
+
+        Adagrad is not linear, so the gradients of a repeated row are summed first.
+        """
+        dim = self.weights.shape[1]
+        if [(*part.shape, dim) for part in ids] != [part.shape for part in gradients]:
+            raise ValueError("ids of shape [...] need gradients of shape [..., dim]")
+        all_ids = torch.cat([part.reshape(-1) for part in ids]).to(self.weights.device).long()
+        parts = [part.detach().reshape(-1, dim).contiguous() for part in gradients]
+        if self._compiled:
+            arrays = tuple(part.numpy() for part in parts)
+            table_kernels.adagrad(
+                self.weights.numpy(), self.state.numpy(), all_ids.numpy(), arrays, learning_rate
+            )
+            return
+        rows, positions = all_ids.unique(return_inverse=True)
+        summed = self.weights.new_zeros(len(rows), dim).index_add_(0, positions, torch.cat(parts))
+        state = self.state[rows] + summed.square().mean(dim=1)
+        self.state[rows] = state
+        self.weights.index_add_(
+            0, rows, summed * (-learning_rate / (state.sqrt() + EPSILON))[:, None]
+        )

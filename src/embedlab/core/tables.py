@@ -1,0 +1,190 @@
+"""Delimited text as people save it: any common separator, blank rows, a title, a header."""
+
+import csv
+import logging
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.text import read_lines
+
+log = logging.getLogger(__name__)
+
+SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+SAMPLE_LINES = 200
+
+Row = tuple[int, list[str]]
+"""A line number and that line's cells."""
+
+
+def column_key(name: str) -> str:
+    """The form in which column names are compared: `Gene Symbol` is `gene_symbol`."""
+    return re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    encoding: str
+    separator: str
+    width: int
+    header: list[str] | None = None
+    """The `column_key` of each column."""
+    header_line: int = 0
+
+    def cells(self) -> Iterator[Row]:
+        """Every row that is not blank, unchecked."""
+        return _split(read_lines(self.path, self.encoding), self.separator, self.path)
+
+    def rows(self) -> Iterator[Row]:
+        """The rows below the header, each of `width` cells."""
+        header_cells = None
+        for number, cells in self.cells():
+            if number == self.header_line:
+                header_cells = cells
+            # Files joined end to end repeat their header.
+            if number <= self.header_line or cells == header_cells:
+                continue
+            if len(cells) != self.width:
+                if len(cells) < self.width or _filled_width(cells) > self.width:
+                    raise EmbedlabError(self._wrong_width(cells), self.path, number)
+                del cells[self.width :]
+            yield number, cells
+
+    def headed_by_first_row(self) -> "Table":
+        line, cells = next(self.cells(), (0, []))
+        return replace(self, header=[column_key(cell) for cell in cells], header_line=line)
+
+    def number(self, cell: str) -> float:
+        """A cell as a number, with a decimal point or comma. Raises `ValueError`."""
+        if self.separator != "semicolon" and re.fullmatch(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*", cell):
+            raise ValueError("the comma could mark decimals or thousands")
+        return float(cell.replace(",", "."))
+
+    def _wrong_width(self, cells: list[str]) -> str:
+        message = f"expected {self.width} {self.separator}-separated cells, found {len(cells)}."
+        if self.header is None:
+            message += " A title is skipped only above a recognised header."
+        return message
+
+
+def open_table(
+    path: Path,
+    *,
+    widths: Sequence[int],
+    is_header: Callable[[list[str]], bool],
+    separator: str | None = None,
+    encoding: str = "utf-8",
+) -> Table:
+    """Work out a table's layout from its first lines.
+
+    `is_header` is asked about the `column_key`s of each of them. A table without a header has
+    one of `widths` columns.
+    """
+    lines = list(islice(read_lines(path, encoding), SAMPLE_LINES))
+    samples = {name: _sample(lines, name, path) for name in SEPARATORS if separator in (None, name)}
+    for name, rows in samples.items():
+        for index, (number, cells) in enumerate(rows):
+            header = [column_key(cell) for cell in cells[: _filled_width(cells)]]
+            if is_header(header):
+                _warn_of_data_in_title(rows[:index], len(header), path)
+                return Table(path, encoding, name, len(header), header, number)
+    name = separator or _likeliest_separator(samples, widths, path)
+    found = [_filled_width(cells) for _, cells in samples[name]]
+    return Table(path, encoding, name, next((w for w in found if w in widths), widths[0]))
+
+
+def _split(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
+    """The rows that are not blank. Quotes are syntax only with commas and semicolons."""
+    rows: Iterable[Row]
+    if separator in ("comma", "semicolon"):
+        rows = _split_quoted(lines, SEPARATORS[separator], path)
+    elif separator == "space":
+        rows = enumerate((re.findall(r"[^ \t\r\n]+", line) for line in lines), start=1)
+    else:
+        mark = SEPARATORS[separator]
+        rows = enumerate((line.rstrip("\r\n").split(mark) for line in lines), start=1)
+    return (row for row in rows if any(map(str.strip, row[1])))
+
+
+def _split_quoted(lines: Iterable[str], mark: str, path: Path) -> Iterator[Row]:
+    reader = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        message = f'cannot read this row ({error}). Close each quote, and write " in a cell as "".'
+        raise EmbedlabError(message, path, start) from None
+
+
+def _sample(lines: list[str], separator: str, path: Path) -> list[Row]:
+    """Each line split by itself, so that a stray quote spoils one row and not the sample."""
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        try:
+            rows += [(number, cells) for _, cells in _split([line], separator, path)]
+        except EmbedlabError:
+            rows.append((number, line.rstrip("\r\n").split(SEPARATORS[separator])))
+    return rows
+
+
+def _filled_width(cells: list[str]) -> int:
+    """The number of cells, without the empty ones that spreadsheets leave at the end."""
+    return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
+
+
+def _likeliest_separator(samples: dict[str, list[Row]], widths: Sequence[int], path: Path) -> str:
+    def rows_where(fits: Callable[[int], bool], name: str) -> int:
+        return sum(fits(_filled_width(cells)) for _, cells in samples[name])
+
+    divided = {name: rows_where(lambda width: width > 1, name) for name in samples}
+    fitting = {name: rows_where(widths.__contains__, name) for name in samples}
+    # Labels hold commas and spaces far more often than tabs.
+    if 2 * divided["tab"] >= len(samples["tab"]):
+        return "tab"
+    # A mark on every line is the separator even if some lines are faulty: spaces might fit them.
+    marks = [name for name in ("comma", "semicolon", "pipe") if divided[name] >= divided["space"]]
+    best = max([name for name in marks if fitting[name]] or samples, key=fitting.__getitem__)
+    if not fitting[best]:
+        return max(samples, key=divided.__getitem__)
+    if len(tied := [name for name in marks if fitting[name] == fitting[best]]) > 1:
+        message = f"the cells could be separated by {' or '.join(tied)}. Set `separator` to one."
+        raise EmbedlabError(message, path)
+    return best
+
+
+def _warn_of_data_in_title(title: list[Row], width: int, path: Path) -> None:
+    for number, cells in title:
+        if _filled_width(cells) == width:
+            message = "skipped as a title, since a header follows, but it looks like data."
+            log.warning(located(message, path, number))
+            return
+
+
+def read_mapping(
+    path: Path, encoding: str = "utf-8", *, headers: tuple[str, str] = ("", "")
+) -> Iterator[tuple[int, str, str]]:
+    """The line number and the two cells of each row of a two-column file.
+
+    `headers` lists, separated by spaces, the names that a header may give to the first and to the
+    second column. Under a header, the columns may come in either order.
+    """
+    first, second = (set(names.split()) for names in headers)
+
+    def in_order(names: Sequence[str]) -> bool:
+        return len(names) == 2 and names[0] in first and names[1] in second
+
+    table = open_table(
+        path,
+        widths=[2],
+        is_header=lambda names: in_order(names) or in_order(names[::-1]),
+        encoding=encoding,
+    )
+    swapped = table.header is not None and not in_order(table.header)
+    for line, (left, right) in table.rows():
+        yield (line, right, left) if swapped else (line, left, right)

@@ -1,0 +1,47 @@
+"""Users' text files, line by line."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from embedlab.core.errors import EmbedlabError
+
+MAX_LINE_LENGTH = 1_000_000
+
+# What `surrogateescape` makes of an undecodable byte, and NUL, which text never holds.
+_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+
+def read_lines(path: Path, encoding: str = "utf-8", *, newline: str = "") -> Iterator[str]:
+    """The lines of a file, gzipped if its name ends in `.gz`, with their endings and no BOM.
+
+    `newline` is as for `open`: by default LF, CRLF and CR all end a line.
+    """
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    not_text = (
+        f"this is not {encoding} text. Save it as UTF-8, or name its encoding in the "
+        "`encoding` setting, such as cp1252 or utf-16."
+    )
+    number = 0
+    try:
+        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as f:
+            while line := f.readline(MAX_LINE_LENGTH + 1):
+                number += 1
+                if _NOT_TEXT.search(line):
+                    raise EmbedlabError(not_text, path, number)
+                if len(line) > MAX_LINE_LENGTH:
+                    message = f"the line is over the limit of {MAX_LINE_LENGTH:,} characters."
+                    raise EmbedlabError(message, path, number)
+                yield line.removeprefix("\ufeff")
+    except UnicodeError:
+        raise EmbedlabError(not_text, path, number + 1) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise EmbedlabError(f"this is not a whole gzip file ({error}).", path) from None
+
+
+def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, int]:
+    """A file of one label a line, as a map from each label to its line number."""
+    lines = enumerate(read_lines(path, encoding), start=1)
+    return {line.rstrip("\r\n"): number for number, line in lines if line.strip()}

@@ -1,0 +1,36 @@
+"""Inputs on disk, or in the artifacts of an earlier run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.project.root import project_root, state_folder
+
+if TYPE_CHECKING:
+    from embedlab.tracking.store import Store
+
+
+def open_store() -> "Store":
+    from embedlab.tracking.store import Store  # importing MLflow takes seconds
+
+    return Store(project_root(), state_folder())
+
+
+def is_run_uri(path: Path) -> bool:
+    return path.parts[:1] == ("runs:",)
+
+
+@contextmanager
+def on_disk(path: Path) -> Iterator[Path]:
+    """`path` itself, or a temporary copy of what a `runs:/` URI names."""
+    if is_run_uri(path):
+        with open_store().downloaded(path.as_posix()) as copy:
+            yield copy
+    elif not path.exists():
+        raise EmbedlabError("no such file or folder.", path)
+    elif not (path.is_file() or path.is_dir()):
+        raise EmbedlabError("inputs are read more than once, so save this stream to a file.", path)
+    else:
+        yield path

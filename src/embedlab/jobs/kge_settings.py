@@ -1,0 +1,3 @@
+from embedlab.kge.settings import PrepareSettings
+
+KgeTrainSettings = KgePredictSettings = PrepareSettings

@@ -1,0 +1,25 @@
+"""The sections of `params.yaml`. `dvc.yaml` has a `foreach` stage for each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from embedlab.core.settings import Settings
+from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
+from embedlab.kge.settings import PrepareSettings
+
+
+@dataclass(frozen=True)
+class Section:
+    settings: type[Settings]
+    folder: str
+    """Holds each entry's output, under the entry's name."""
+    inputs: Mapping[str, str | None] = field(default_factory=dict)
+    """An entry's required keys, each with the section that it refers to, or None for a path."""
+
+
+SECTIONS = {
+    "samples": Section(Settings, "data/samples"),
+    "graphs": Section(PrepareSettings, "data/graphs", {"path": None}),
+    "kge": Section(KgeTrainSettings, "models/kge", {"graph": "graphs"}),
+    "predictions": Section(KgePredictSettings, "exports/predictions", {"model": "kge"}),
+}

@@ -1,0 +1,118 @@
+"""A graph as arrays of ids, and its folder on disk."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.manifest import read_array, read_json, read_manifest, write_json, write_manifest
+
+SPLITS = ("train", "valid", "test")
+
+Triples = NDArray[np.int32]
+"""[n, 3]: the ids of head, relation and tail."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What the ids stand for."""
+
+    entities: list[str]
+    relations: list[str]
+    types: dict[str, list[int]] = field(default_factory=dict)
+    """The ids of the entities of each type. An entity may have several types, or none."""
+
+    @cached_property
+    def entity_ids(self) -> dict[str, int]:
+        return {label: index for index, label in enumerate(self.entities)}
+
+    @cached_property
+    def relation_ids(self) -> dict[str, int]:
+        return {label: index for index, label in enumerate(self.relations)}
+
+    def entity(self, label: str, path: Path | None = None, line: int | None = None) -> int:
+        return _find("entity", label, self.entity_ids, path, line)
+
+    def relation(self, label: str, path: Path | None = None, line: int | None = None) -> int:
+        return _find("relation", label, self.relation_ids, path, line)
+
+    def save(self, folder: Path) -> None:
+        for name in ("entities", "relations", "types"):
+            write_json(folder / f"{name}.json", getattr(self, name))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(*(read_json(folder / f"{n}.json") for n in ("entities", "relations", "types")))
+
+
+def _find(kind: str, label: str, ids: dict[str, int], path: Path | None, line: int | None) -> int:
+    if label not in ids:
+        raise EmbedlabError(f"unknown {kind} {label!r}.{suggest(label, ids)}", path, line)
+    return ids[label]
+
+
+def ids_among(labels: Iterable[str], ids: dict[str, int]) -> NDArray[np.int32]:
+    """The id of each label, or -1 where it has none."""
+    return np.array([ids.get(label, -1) for label in labels], dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class Graph:
+    labels: Labels
+    train: Triples
+    valid: Triples
+    test: Triples
+    weights: NDArray[np.float32] | None = None
+    """[len(train)]: how much each training triple counts."""
+    numbered: bool = False
+    """Whether the ids come from the source's own id maps."""
+
+    def split(self, name: str) -> Triples:
+        return {"train": self.train, "valid": self.valid, "test": self.test}[name]
+
+    @cached_property
+    def facts(self) -> Triples:
+        """The distinct triples of all splits, sorted."""
+        triples = np.concatenate([self.train, self.valid, self.test])
+        return triples[distinct_rows(triples)]
+
+    def save(self, folder: Path, **details: Any) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.labels.save(folder)
+        for name in SPLITS:
+            np.save(folder / f"{name}.npy", self.split(name))
+        if self.weights is not None:
+            np.save(folder / "weights.npy", self.weights)
+        weighted = self.weights is not None
+        write_manifest(folder, "graph", weighted=weighted, numbered=self.numbered, **details)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        manifest = read_manifest(folder, "graph")
+        labels = Labels.load(folder)
+        train, valid, test = (read_triples(folder / f"{name}.npy", labels) for name in SPLITS)
+        weights = read_array(folder / "weights.npy") if manifest["weighted"] else None
+        return cls(labels, train, valid, test, weights, manifest["numbered"])
+
+
+def read_triples(path: Path, labels: Labels) -> Triples:
+    """Checked, because kernels trust the ids that they are given."""
+    triples = read_array(path)
+    limits = [len(labels.entities), len(labels.relations), len(labels.entities)]
+    shaped = triples.dtype == np.int32 and triples.shape[1:] == (3,)
+    if not shaped or triples.min(initial=0) < 0 or (triples.max(axis=0, initial=0) >= limits).any():
+        raise EmbedlabError("these triples do not fit the labels beside them.", path)
+    return triples
+
+
+def distinct_rows(triples: Triples, weights: NDArray[np.float32] | None = None) -> NDArray[np.intp]:
+    """The positions of the distinct triples, in sorted order. Of repeats, the heaviest is kept."""
+    order = np.lexsort([*([] if weights is None else [-weights]), *triples.T[::-1]])
+    first = np.ones(len(order), dtype=bool)
+    first[1:] = np.diff(triples[order], axis=0).any(axis=1)
+    return order[first]

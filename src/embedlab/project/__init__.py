@@ -1,0 +1,1 @@
+"""The project around a job: its root, its sample data, and what DVC and Git know."""

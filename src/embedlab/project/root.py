@@ -1,0 +1,24 @@
+"""Where a job keeps what outlives it."""
+
+import os
+from pathlib import Path
+
+
+def project_root() -> Path:
+    """The folder that holds the runs: the DVC project around the working folder, or that folder.
+
+    `dvc exp run --temp` works in a copy that it then deletes; `DVC_ROOT` names the real one.
+    """
+    if root := os.environ.get("DVC_ROOT"):
+        return Path(root).resolve()
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), here)
+
+
+def state_folder() -> Path:
+    """A folder for checkpoints and locks, which Git ignores."""
+    folder = project_root() / ".embedlab"
+    folder.mkdir(exist_ok=True)
+    if not (ignore := folder / ".gitignore").exists():
+        ignore.write_text("*\n")
+    return folder

@@ -1,0 +1,54 @@
+"""Checks on a job that runs as a DVC stage, so that no result goes stale or unversioned unseen."""
+
+import json
+import logging
+import os
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.project import git
+
+log = logging.getLogger(__name__)
+
+
+def check_stage(inputs: Iterable[Path]) -> None:
+    """Refuse inputs that the running stage does not depend on, and warn of unversioned ones."""
+    if not (name := os.environ.get("DVC_STAGE")):
+        return
+    from dvc.repo import Repo
+
+    with Repo() as repo:
+        stages = repo.index.stages
+        stage = next((stage for stage in stages if stage.addressing == name), None)
+        if stage is None:  # a stage of another dvc.yaml, addressed from another folder
+            return
+        dependencies = [Path(dependency.fs_path).resolve() for dependency in stage.deps]
+        outputs = [Path(out.fs_path).resolve() for stage in stages for out in stage.outs]
+    for path in inputs:
+        shown = os.path.relpath(path)
+        if not _covered(path, dependencies):
+            raise EmbedlabError(
+                f"the stage reads {shown} but does not depend on it, so DVC would miss a change. "
+                f"Add this line to `deps` of the stage `{name.partition('@')[0]}`:\n"
+                f"        - {json.dumps(shown, ensure_ascii=False)}",
+                Path("dvc.yaml"),
+            )
+        if not _covered(path, outputs) and not git.tracks(path):
+            log.warning(
+                "Neither Git nor DVC tracks %s, so this result cannot be rebuilt elsewhere. "
+                "Run: dvc add %s",
+                shown,
+                shlex.quote(shown),
+            )
+
+
+def _covered(path: Path, folders: list[Path]) -> bool:
+    return any(path.resolve().is_relative_to(folder) for folder in folders)
+
+
+def stage_tags() -> dict[str, str]:
+    """Which stage and experiment this job is, if DVC runs it."""
+    names = ("DVC_STAGE", "DVC_EXP_NAME", "DVC_EXP_BASELINE_REV")
+    return {f"dvc.{name[4:].lower()}": os.environ[name] for name in names if name in os.environ}

@@ -1,0 +1,86 @@
+"""Fixtures for all tests: a folder to work in, the command line, and the real MLflow store."""
+
+import json
+import logging
+import os
+import shutil
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+os.environ["DVC_NO_ANALYTICS"] = "true"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["MLFLOW_MODEL_CATALOG_URI"] = ""
+for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT", "DVC_STAGE"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Public data sets and other tools' outputs, which are not part of the project."""
+    if not (folder := os.environ.get("EMBEDLAB_REFERENCE")):
+        pytest.skip("EMBEDLAB_REFERENCE does not name a folder of reference data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    """Creating a store takes seconds, so tests copy this one."""
+    from mlflow import MlflowClient
+
+    path = tmp_path_factory.mktemp("store") / "mlflow.db"
+    MlflowClient(f"sqlite:///{path}").search_experiments()
+    return path
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch, empty_store):
+    """The working folder, holding only an empty store."""
+    shutil.copy(empty_store, tmp_path / "mlflow.db")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def client(workdir):
+    from mlflow import MlflowClient
+
+    return MlflowClient(f"sqlite:///{workdir / 'mlflow.db'}")
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def embedlab(workdir, monkeypatch, capsys):
+    """Runs the real entry point in this process: `embedlab("kge train g --out m")`."""
+    from embedlab_cli.main import main
+
+    def run(words, *more):
+        monkeypatch.setattr(sys, "argv", ["embedlab", *words.split(), *map(str, more)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        if isinstance(code := stop.value.code, str):  # Python would print it and exit with 1
+            return Outcome(1, out, err + code)
+        return Outcome(code or 0, out, err)
+
+    on_term = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, on_term)
+    logger = logging.getLogger("embedlab")
+    logger.handlers, logger.propagate = [], True

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+
+from embedlab import EmbeddingTable
+
+
+def adagrad_by_hand(weights, state, ids, gradients, rate):
+    for row in set(ids):
+        gradient = sum(g for i, g in zip(ids, gradients, strict=True) if i == row)
+        state[row] += np.mean(gradient**2)
+        weights[row] -= rate * gradient / (np.sqrt(state[row]) + 1e-10)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("seed", range(5))
+def test_update_follows_the_formula(compiled, seed):
+    rng = np.random.default_rng(seed)
+    rows, dim = rng.integers(1, 60, size=2)
+    weights, state = rng.normal(size=(rows, dim)), np.zeros(rows)
+    table = EmbeddingTable(torch.tensor(weights).float(), compiled=compiled)
+    for _ in range(3):
+        ids, gradients = rng.integers(rows, size=40), rng.normal(size=(40, dim))
+        adagrad_by_hand(weights, state, ids.tolist(), gradients, 0.3)
+        parts = [7, 0, 33]
+        table.update(
+            torch.tensor(ids).split(parts), torch.tensor(gradients).float().split(parts), 0.3
+        )
+    np.testing.assert_allclose(table.weights, weights, atol=1e-4)
+    np.testing.assert_allclose(table.state, state, rtol=1e-4)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_step_trains_only_the_rows_looked_up(compiled):
+    table = EmbeddingTable(torch.ones(4, 2), compiled=compiled)
+    (table.lookup(torch.tensor([[1, 1]])).sum() - table.lookup(torch.tensor([3])).sum()).backward()
+    table.step(0.5)
+    table.step(0.5)  # nothing was looked up since
+    assert table.weights[:, 0].tolist() == [1, 0.5, 1, 1.5]
+    assert table.state.tolist() == [0, 4, 0, 1]
+
+
+@pytest.mark.parametrize("row", [-1, 4])
+def test_kernel_refuses_an_id_outside_the_table(row):
+    with pytest.raises(IndexError):
+        EmbeddingTable(torch.ones(4, 2)).update([torch.tensor([row])], [torch.ones(1, 2)], 0.1)

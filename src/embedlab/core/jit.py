@@ -31,6 +31,12 @@ def threaded_kernel(function: Function) -> Function:
     return _compile(function, parallel=True)
 
 
+def inline_kernel(function: Function) -> Function:
+    """A part of a kernel's inner loop, which only vectorises if it is compiled in place."""
+    compiler = numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy", _nrt=False)
+    return cast(Function, compiler(function))
+
+
 def match_threads() -> int:
     """Give kernels as many threads as PyTorch has, and return that number."""
     threads = min(torch.get_num_threads(), int(numba.config.NUMBA_NUM_THREADS))

@@ -31,8 +31,9 @@ def plugin_file(reference: str) -> Path:
 
 def load_plugin(reference: str) -> Any:
     """Import it. Pass only what the user wrote in this job's settings, never what a file says."""
-    path = plugin_file(reference)
     module, _, name = reference.partition(":")
+    if module not in sys.modules:  # a notebook's `__main__` has no file
+        plugin_file(reference)
     if (plugin := getattr(importlib.import_module(module), name, None)) is None:
-        raise EmbedlabError(f"the module defines no {name!r}.", path)
+        raise EmbedlabError(f"the module {module} defines no {name!r}.")
     return plugin

@@ -41,6 +41,15 @@ class Labels:
     def relation(self, label: str, path: Path | None = None, line: int | None = None) -> int:
         return _find("relation", label, self.relation_ids, path, line)
 
+    def among(self, candidates: str | Iterable[str]) -> NDArray[np.int64]:
+        """The sorted ids of the entities of a type, or of some labels."""
+        if not isinstance(candidates, str):
+            return np.unique([self.entity(label) for label in candidates]).astype(np.int64)
+        if candidates not in self.types:
+            hint = suggest(candidates, self.types) if self.types else " This graph has no types."
+            raise EmbedlabError(f"unknown type {candidates!r}.{hint}")
+        return np.array(self.types[candidates], dtype=np.int64)
+
     def save(self, folder: Path) -> None:
         for name in ("entities", "relations", "types"):
             write_json(folder / f"{name}.json", getattr(self, name))

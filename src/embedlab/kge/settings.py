@@ -3,11 +3,18 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
+from embedlab.core.errors import suggest
+from embedlab.core.plugins import is_plugin, plugin_file
 from embedlab.core.settings import Encoding, Settings, setting
 
 Role = Literal["head", "relation", "tail", "weight", "head_type", "tail_type"]
+
+MODEL_NAMES = (
+    *("complex", "distmult", "rescal", "rotate", "protate"),
+    *("transe", "transh", "transr", "transd"),
+)
 
 
 class Pair(Settings):
@@ -66,3 +73,75 @@ class PrepareSettings(Settings):
         if self.header is False and (self.pairs or isinstance(self.columns, dict)):
             raise ValueError("columns are chosen by name, so `header` cannot be false.")
         return self
+
+
+class ComputeSettings(Settings):
+    """Where and how scores are computed."""
+
+    device: str = setting("cpu", "The PyTorch device.")
+    engine: Literal["compiled", "reference"] | None = setting(
+        None, "compiled (the default on a CPU) or reference (plain PyTorch, on any device)."
+    )
+
+
+class TrainSettings(ComputeSettings):
+    """How a model is trained. What is left as None comes from the model's recipe for the graph."""
+
+    model: str = setting("complex", f"One of {', '.join(MODEL_NAMES)}; or your own module:Class.")
+    norm: int | None = setting(None, "The distance of the Trans models: 1 or 2.", ge=1, le=2)
+    dim: int | None = setting(None, "Real numbers for each entity.", ge=1, le=100_000)
+    reciprocal: bool | None = setting(
+        None, "Give each relation a second row, for head queries. By default, with softmax."
+    )
+    epochs: int | None = setting(None, "The most passes over the training triples.", ge=1)
+    max_seconds: float | None = setting(
+        None, "Stop training after this long. The result then depends on the clock.", gt=0
+    )
+    patience: int = setting(4, "Stop after this many validations with no improvement.", ge=1)
+    validate_every: int | None = setting(None, "Epochs between validations.", ge=1)
+    validation_triples: int = setting(2000, "Size of the fixed sample that is validated on.", ge=1)
+    checkpoint_seconds: float = setting(10.0, "The least time between two checkpoints.", ge=0)
+    batch_size: int | None = setting(None, "Positives in a step.", ge=1)
+    negatives: int | None = setting(None, "Uniform negatives for each positive.", ge=1)
+    chunk_size: int | None = setting(
+        None, "Positives that share their negatives or, in some models, their relation.", ge=1
+    )
+    loss: Literal["softmax", "adversarial", "logistic", "margin"] = setting(
+        "softmax", "softmax, adversarial, logistic or margin."
+    )
+    mask_known: bool | None = setting(
+        None, "With softmax, never count a query's other training answers as negatives."
+    )
+    margin: float | None = setting(
+        None, "γ: added to a distance model's scores, and the margin loss's margin.", ge=0
+    )
+    temperature: float = setting(1.0, "How far the adversarial loss favours hard negatives.", ge=0)
+    learning_rate: float | None = setting(None, "Of row-wise Adagrad.", gt=0)
+    relation_learning_rate: float | None = setting(
+        None, "For relations. By default, a share of learning_rate that suits the model.", gt=0
+    )
+    regulariser: Literal["n3", "l1", "l2", "l3"] | None = setting(
+        None, "The penalty on each positive's three rows: n3, l1, l2 or l3."
+    )
+    regularisation: float | None = setting(None, "The weight of that penalty.", ge=0)
+    dropout: float | None = setting(None, "Share of a query's entity to zero.", ge=0, lt=1)
+    averaging: float | None = setting(
+        None, "The model is a mean of the weights over about this last share of training.", ge=0, le=1
+    )
+    workers: int = setting(
+        1, "Processes. One uses all cores and repeats bit for bit; more is Hogwild.", ge=1, le=256
+    )
+    seed: int = setting(0, "Seeds the initial weights, the order and the negatives.", ge=0, lt=2**63)
+
+    @field_validator("model")
+    @classmethod
+    def _check_model(cls, name: str) -> str:
+        if name.lower() in MODEL_NAMES:
+            return name.lower()
+        if not is_plugin(name):
+            raise ValueError(f"no such model.{suggest(name, MODEL_NAMES, count=1)}")
+        return name
+
+    def files(self) -> dict[str, Path]:
+        module = {"model_code": plugin_file(self.model)} if is_plugin(self.model) else {}
+        return super().files() | module

@@ -1,0 +1,18 @@
+"""Two ways to compute the same steps and scores from one model definition."""
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.kge.engines.base import Engine
+from embedlab.kge.engines.compiled import CompiledEngine
+from embedlab.kge.engines.reference import ReferenceEngine
+from embedlab.kge.weights import Weights
+
+
+def engine_for(weights: Weights, name: str | None) -> Engine:
+    """The engine called `name`. By default, the compiled one wherever it can run."""
+    can_compile = weights.entities.is_cpu and weights.model.comparator.twin is not None
+    if name == "compiled" and not can_compile:
+        raise EmbedlabError(
+            "the compiled engine needs the CPU and a built-in comparator. Use `engine: reference`."
+        )
+    compiled = can_compile and name != "reference"
+    return CompiledEngine(weights) if compiled else ReferenceEngine(weights)

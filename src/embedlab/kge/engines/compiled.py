@@ -1,0 +1,149 @@
+"""The model's own lines in PyTorch; comparator, loss and their gradients in Numba."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+from embedlab.core.jit import Floats, Ids, match_threads
+from embedlab.kge.batches import Batch
+from embedlab.kge.comparators import Comparator, Twin
+from embedlab.kge.engines.base import Engine, Gradients, Objective
+from embedlab.kge.kernels import losses, ranking, training
+from embedlab.kge.losses import Penalty
+from embedlab.kge.weights import Weights
+
+_NO_CORRECTIONS, _NONE_EXCLUDED = np.empty(0, np.float32), np.empty((0, 0), np.bool_)
+_RANKING_BLOCK = 512
+
+
+class CompiledEngine(Engine):
+    name = "compiled"
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights)
+        comparator = self.model.comparator
+        self._twin = Twin(comparator.twin or 0)
+        self._threads = match_threads()
+        self._entities, self._relations = weights.entities.numpy(), weights.relations.numpy()
+        # Candidates that PyTorch need not touch are read from the table by the kernel itself.
+        self._direct = not self.model.projects and type(comparator).features is Comparator.features
+        self._buffers: dict[str, Floats] = {}
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        # The kernels' threads each call BLAS, which must not start threads of its own.
+        with _libraries().limit(limits=1, user_api="blas"):
+            yield
+
+    def gradients(self, batch: Batch, objective: Objective) -> Gradients:
+        anchors = self._leaf("anchors", self._entities, batch.anchors)
+        relations = self._leaf("relations", self._relations, batch.relations)
+        leaves, outputs = [anchors, relations], [self._probes(anchors, relations, batch)]
+        if self._direct:
+            candidates = (self._entities, batch.answers.ravel(), self._entities, batch.negatives)
+        else:
+            leaves.append(self._leaf("answers", self._entities, batch.answers))
+            leaves.append(self._leaf("negatives", self._entities, batch.negatives))
+            outputs += [self.model.targets(rows, relations) for rows in leaves[2:]]
+            answers, negatives = _matrix(outputs[1]), _matrix(outputs[2])
+            negative_ids = np.arange(len(negatives)).reshape(outputs[2].shape[:-1])
+            candidates = (answers, np.arange(len(answers)), negatives, negative_ids)
+
+        loss, to_scale, slopes = self._contrast(outputs[0], candidates, batch, objective)
+        found = torch.autograd.grad(outputs, leaves, slopes[: len(outputs)], materialize_grads=True)
+        to_anchors, to_relations, to_answers, to_negatives = *found, *slopes[len(outputs) :]
+
+        entity, relation = objective.entity_penalty, objective.relation_penalty
+        if relation.strength and to_relations.data_ptr() == to_anchors.data_ptr():
+            to_relations = to_relations.clone()  # a sum hands one gradient to both its terms
+        elif entity.strength and to_relations.data_ptr() == to_anchors.data_ptr():
+            to_relations = to_relations.clone()
+        penalised = [
+            _penalised(entity, self._entities, batch.anchors, batch.weights, to_anchors),
+            _penalised(entity, self._entities, batch.answers, batch.weights, to_answers),
+            _penalised(relation, self._relations, batch.relations, batch.weights, to_relations),
+        ]
+        (a, to_anchors), (b, to_answers), (c, to_relations) = penalised
+        return Gradients(
+            loss + a + b + c, to_anchors, to_answers, to_negatives, to_relations, torch.tensor([[to_scale]])
+        )
+
+    def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
+        out = self._buffer("similarities", len(targets), len(probes))
+        block = min(_RANKING_BLOCK, math.ceil(len(targets) / self._threads))
+        ranking.similarities(self._twin, _matrix(targets), _matrix(probes), out, block)
+        return torch.from_numpy(out)
+
+    def count(self, scores: Tensor, truths: Tensor) -> Tensor:
+        return torch.from_numpy(ranking.count(scores.numpy(), truths.numpy(), self._threads))
+
+    def _contrast(
+        self,
+        probes: Tensor,
+        candidates: tuple[Floats, Ids, Floats, Ids],
+        batch: Batch,
+        objective: Objective,
+    ) -> tuple[float, float, list[Tensor]]:
+        """The loss, its slope in the scale, and its gradients in probes, answers and negatives."""
+        queries, (chunks, m) = _matrix(probes), candidates[3].shape
+        splits = min(math.ceil(self._threads / chunks), len(queries) // chunks)
+        to_probes = self._buffer("to_probes", *queries.shape)
+        to_answers = self._buffer("to_answers", *queries.shape)
+        to_negatives = self._buffer("to_negatives", chunks * splits, m, queries.shape[1])
+        loss, to_scale = training.contrast(
+            training.Scoring(self._twin, self.model.offset, self.weights.scale.item()),
+            objective.loss,
+            queries,
+            batch.weights.ravel(),
+            *candidates,
+            _NO_CORRECTIONS if batch.corrections is None else batch.corrections,
+            _NONE_EXCLUDED if batch.excluded is None else batch.excluded.reshape(-1, m),
+            to_probes,
+            to_answers,
+            to_negatives,
+        )
+        first, *others = torch.from_numpy(to_negatives).unflatten(0, (chunks, splits)).unbind(1)
+        for other in others:
+            first += other
+        rowwise = [torch.from_numpy(slopes.reshape(probes.shape)) for slopes in (to_probes, to_answers)]
+        return loss, to_scale, [*rowwise, first]
+
+    def _leaf(self, name: str, table: Floats, ids: Ids) -> Tensor:
+        rows = self._buffer(name, ids.size, table.shape[1])
+        training.gather(table, ids.ravel(), rows)
+        return torch.from_numpy(rows.reshape(*ids.shape, -1)).requires_grad_()
+
+    def _buffer(self, name: str, *shape: int) -> Floats:
+        """Memory that is kept between steps, and so stays in cache."""
+        size = math.prod(shape)
+        if name not in self._buffers or len(self._buffers[name]) < size:
+            self._buffers[name] = torch.empty(size).numpy()  # PyTorch aligns it to cache lines
+        return self._buffers[name][:size].reshape(shape)
+
+
+def _matrix(rows: Tensor) -> Floats:
+    return np.ascontiguousarray(rows.detach().numpy()).reshape(-1, rows.shape[-1])
+
+
+def _penalised(
+    penalty: Penalty, table: Floats, ids: Ids, weights: Floats, gradients: Tensor
+) -> tuple[float, Tensor]:
+    if not penalty.strength:
+        return 0.0, gradients
+    if ids.shape != weights.shape:
+        weights = weights.sum(axis=1)
+    gradients = gradients.contiguous()
+    return losses.penalise(penalty, table, ids.ravel(), weights.ravel(), _matrix(gradients)), gradients
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
+
+    return ThreadpoolController()

@@ -1,0 +1,58 @@
+"""Plain autograd, on any device: the definition that the compiled engine is tested against."""
+
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from embedlab.kge.batches import Batch
+from embedlab.kge.engines.base import Engine, Gradients, Objective
+from embedlab.kge.losses import EXCLUDED, loss_of_rows, penalty_of_rows
+
+_BLOCK_VALUES = 2**22
+
+
+class ReferenceEngine(Engine):
+    name = "reference"
+
+    def gradients(self, batch: Batch, objective: Objective) -> Gradients:
+        model, weights = self.model, self.weights
+        anchors, answers, negatives = (
+            self._rows(weights.entities, ids) for ids in (batch.anchors, batch.answers, batch.negatives)
+        )
+        relations = self._rows(weights.relations, batch.relations)
+        scale = weights.scale.clone().requires_grad_()
+
+        probes = self._probes(anchors, relations, batch)
+        positive = model.comparator.pairs(probes, model.targets(answers, relations))
+        scores = model.comparator.matrix(probes, model.targets(negatives, relations))
+        positive, scores = model.offset + scale * positive, model.offset + scale * scores
+        if batch.corrections is not None and batch.excluded is not None:
+            scores = scores + self._tensor(batch.corrections)
+            scores = scores.masked_fill(self._tensor(batch.excluded), EXCLUDED)
+        losses = loss_of_rows(objective.loss, positive, scores)
+        for penalty, rows in (
+            (objective.entity_penalty, anchors),
+            (objective.entity_penalty, answers),
+            (objective.relation_penalty, relations),
+        ):
+            if penalty.strength:
+                losses = losses + penalty_of_rows(penalty, rows)
+        loss = (self._tensor(batch.weights) * losses).sum()
+        leaves = (anchors, answers, negatives, relations, scale)
+        return Gradients(loss.item(), *torch.autograd.grad(loss, leaves, materialize_grads=True))
+
+    def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
+        # Some comparators make a value for each candidate, query and dimension.
+        blocks = targets.split(max(1, _BLOCK_VALUES // probes.numel()))
+        return torch.cat([self.model.comparator.matrix(block, probes) for block in blocks])
+
+    def count(self, scores: Tensor, truths: Tensor) -> Tensor:
+        return torch.stack([test(scores, truths).sum(0) for test in (torch.gt, torch.eq, torch.lt)])
+
+    def _rows(self, table: Tensor, ids: NDArray[Any]) -> Tensor:
+        return torch.nn.functional.embedding(self._tensor(ids), table).requires_grad_()
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self.weights.entities.device)

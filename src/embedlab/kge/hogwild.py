@@ -1,0 +1,126 @@
+"""Several processes that train one table without locks."""
+
+import multiprocessing
+import signal
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.fitting import Work
+from embedlab.kge.batches import Sampler
+from embedlab.kge.recipes import Recipe
+from embedlab.kge.stepping import Stepper
+from embedlab.kge.weights import Weights
+
+
+class Crew:
+    """Worker processes, and the weights and optimiser state that they share with this one."""
+
+    def __init__(
+        self, pipes: list[Connection], stretches: int, weights: Weights, state: dict[str, Tensor]
+    ) -> None:
+        self._pipes, self._stretches = pipes, stretches
+        self.weights, self.state = weights, state
+
+    def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
+        stretches, busy = iter(range(self._stretches)), []
+
+        def assign(pipe: Connection) -> None:
+            if (stretch := next(stretches, None)) is not None:
+                with _noticing_death():
+                    pipe.send((epoch, stretch))
+                busy.append(pipe)
+
+        for pipe in self._pipes:
+            assign(pipe)
+        while busy:
+            ready = wait(busy)
+            for pipe in [pipe for pipe in busy if pipe in ready]:
+                work = _receive(pipe)
+                busy.remove(pipe)
+                assign(pipe)
+                try:
+                    yield work
+                except GeneratorExit:  # leave the weights at rest
+                    for other in busy:
+                        with suppress(EmbedlabError):
+                            _receive(other)
+                    raise
+
+
+@contextmanager
+def hogwild(
+    workers: int, weights: Weights, sampler: Sampler, recipe: Recipe, engine: str | None
+) -> Iterator[Crew]:
+    """The tables are shared through ordinary files: a container's `/dev/shm` is often 64 MB."""
+    context = multiprocessing.get_context("spawn")
+    threads = max(1, torch.get_num_threads() // workers)
+    with ExitStack() as stack:
+        with tempfile.TemporaryDirectory(prefix="embedlab-", ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            for key, tensor in weights.tensors().items():
+                np.save(folder / f"{key}.npy", tensor.numpy())
+                np.save(folder / f"{key}_state.npy", np.zeros(len(tensor), np.float32))
+            pipes = []
+            for _ in range(workers):
+                ours, theirs = context.Pipe()
+                process = context.Process(target=_work, args=(theirs, threads), daemon=True)
+                process.start()
+                stack.callback(process.join)
+                stack.callback(process.kill)
+                # With this copy closed, a worker's death ends the pipe instead of leaving it silent.
+                theirs.close()
+                pipes.append(stack.enter_context(ours))
+            for pipe in pipes:
+                with _noticing_death():
+                    pipe.send((folder, weights.model, weights.reciprocal, sampler, recipe, engine))
+            for pipe in pipes:
+                _receive(pipe)
+            tensors, state = _mapped(folder)
+        # The files are deleted but still mapped, so not even a kill leaves them behind.
+        yield Crew(pipes, sampler.stretches, weights.with_tensors(**tensors), state)
+
+
+def _mapped(folder: Path) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    def mapped(name: str) -> Tensor:
+        return torch.from_numpy(np.load(folder / f"{name}.npy", mmap_mode="r+"))
+
+    names = ("entities", "relations", "scale")
+    return {name: mapped(name) for name in names}, {name: mapped(f"{name}_state") for name in names}
+
+
+def _work(pipe: Connection, threads: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    torch.set_num_threads(threads)
+    with suppress(EOFError, ConnectionError):  # the parent has gone
+        folder, model, reciprocal, sampler, recipe, engine = pipe.recv()
+        tensors, state = _mapped(folder)
+        weights = Weights(model, reciprocal=reciprocal, **tensors)
+        stepper = Stepper(weights, sampler, recipe, engine, state)
+        pipe.send(Work(0.0, 0))
+        while True:
+            pipe.send(stepper.train_stretch(*pipe.recv()))
+
+
+def _receive(pipe: Connection) -> Work:
+    with _noticing_death():
+        work: Work = pipe.recv()
+    return work
+
+
+@contextmanager
+def _noticing_death() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, ConnectionError):
+        raise EmbedlabError(
+            "a worker process died, perhaps for lack of memory. Run the same command again to "
+            "resume, or use `workers: 1`."
+        ) from None

@@ -1,0 +1,32 @@
+"""Scoring all candidates, and counting those that beat the true answer."""
+
+import numpy as np
+from numba import prange
+
+from embedlab.core.jit import Floats, Ids, threaded_kernel
+from embedlab.kge.comparators import Twin
+from embedlab.kge.kernels import comparators
+
+
+@threaded_kernel
+def similarities(twin: Twin, candidates: Floats, queries: Floats, out: Floats, block: int) -> None:
+    """Fill `out` [candidates, queries], `block` candidates at a time."""
+    for index in prange((len(candidates) + block - 1) // block):
+        start, stop = index * block, (index + 1) * block
+        comparators.matrix(twin, candidates[start:stop], queries, out[start:stop])
+
+
+@threaded_kernel
+def count(scores: Floats, truths: Floats, lanes: int) -> Ids:
+    """[3, queries]: how many of each column of `scores` are above, equal to and below its truth."""
+    counts = np.zeros((lanes, 3, len(truths)), np.int32)
+    for lane in prange(lanes):
+        above, equal, below = counts[lane, 0], counts[lane, 1], counts[lane, 2]
+        for row in range(lane * len(scores) // lanes, (lane + 1) * len(scores) // lanes):
+            for j in range(len(truths)):
+                score, truth = scores[row, j], truths[j]
+                above[j] += np.int32(score > truth)
+                equal[j] += np.int32(score == truth)
+                below[j] += np.int32(score < truth)
+    totals: Ids = counts.sum(axis=0).astype(np.int64)
+    return totals

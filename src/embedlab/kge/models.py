@@ -1,0 +1,144 @@
+"""The nine models."""
+
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.plugins import load_plugin
+from embedlab.kge.comparators import L1, L2, Comparator, Dot, Modulus, Phase
+from embedlab.kge.complex_numbers import complex_product
+from embedlab.kge.model import Model, Side
+
+
+class DistMult(Model):
+    """Σ h·r·t. Yang et al., 2015."""
+
+    comparator = Dot()
+
+    def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
+        return entity * relation
+
+
+class ComplEx(Model):
+    """Re Σ h·r·conj(t). Trouillon et al., 2016."""
+
+    comparator = Dot()
+    entity_numbers = relation_numbers = "complex"
+
+    def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
+        return complex_product(entity, relation, conjugate=side is Side.HEAD)
+
+
+class RESCAL(Model):
+    """hᵀMt, with a matrix M for each relation. Nickel et al., 2011."""
+
+    comparator = Dot()
+    by_relation = True
+
+    @property
+    def relation_dim(self) -> int:
+        return self.dim * self.dim
+
+    def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
+        matrix = relation.reshape(-1, self.dim, self.dim)
+        return entity @ (matrix if side is Side.TAIL else matrix.mT)
+
+
+class RotatE(Model):
+    """γ − Σ |h·exp(iθ) − t|, with θ = r·π/ρ. Sun et al., 2019."""
+
+    comparator = Modulus()
+    entity_numbers, relation_numbers = "complex", "angle"
+
+    @property
+    def relation_dim(self) -> int:
+        return self.width
+
+    def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
+        angles = relation * (torch.pi / self.rho)
+        rotation = torch.cat([angles.cos(), angles.sin()], dim=-1)
+        return complex_product(entity, rotation, conjugate=side is Side.HEAD)
+
+
+class TransE(Model):
+    """γ − ‖h + r − t‖. Bordes et al., 2013."""
+
+    @cached_property
+    def comparator(self) -> Comparator:  # type: ignore[override]
+        return L1() if self.norm == 1 else L2()
+
+    def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
+        # A subclass keeps what its projection needs after the translation.
+        translation = relation if self.relation_dim == self.width else relation[..., : self.width]
+        projected = self.project(entity, relation)
+        return projected + translation if side is Side.TAIL else projected - translation
+
+
+class PRotatE(TransE):
+    """γ − C·Σ |sin((h + r − t)·π/ρ)|, with C learnt. Sun et al., 2019."""
+
+    entity_numbers = relation_numbers = "angle"
+
+    @cached_property
+    def comparator(self) -> Comparator:  # type: ignore[override]
+        return Phase(half_turn=self.rho)
+
+
+class TransH(TransE):
+    """TransE after x ↦ x − (w·x)w, with a unit w. A relation is [r, w]. Wang et al., 2014."""
+
+    @property
+    def relation_dim(self) -> int:
+        return 2 * self.dim
+
+    def project(self, candidates: Tensor, relation: Tensor) -> Tensor:
+        normal = torch.nn.functional.normalize(relation[..., self.dim :], dim=-1)
+        return torch.addcmul(candidates, _dots(candidates, normal), -normal)
+
+
+class TransR(TransE):
+    """TransE after x ↦ xM. A relation is [r, the rows of M]. Lin et al., 2015."""
+
+    @property
+    def relation_dim(self) -> int:
+        return self.dim + self.dim * self.dim
+
+    def initial_relations(self, count: int, generator: torch.Generator) -> Tensor:
+        rows = super().initial_relations(count, generator)
+        rows[:, self.dim :] = torch.eye(self.dim).flatten()
+        return rows
+
+    def project(self, candidates: Tensor, relation: Tensor) -> Tensor:
+        return candidates @ relation[..., self.dim :].reshape(-1, self.dim, self.dim)
+
+
+class TransD(TransE):
+    """TransE after x ↦ x + (x_p·x)r_p. Rows are [x, x_p] and [r, r_p]. Ji et al., 2015."""
+
+    halves = True
+
+    def project(self, candidates: Tensor, relation: Tensor) -> Tensor:
+        vector, projector = candidates.chunk(2, dim=-1)
+        along = (vector * projector).sum(-1, keepdim=True)
+        return torch.addcmul(vector, along, relation[..., self.width :])
+
+
+def _dots(rows: Tensor, vector: Tensor) -> Tensor:
+    """[chunks or 1, m, dim] by [chunks, 1, dim] gives [chunks, m, 1], with no copy of the rows."""
+    return torch.einsum("cmd,cod->cmo", rows, vector)
+
+
+MODELS: dict[str, type[Model]] = {
+    model.__name__.lower(): model
+    for model in (ComplEx, DistMult, RESCAL, RotatE, PRotatE, TransE, TransH, TransR, TransD)
+}
+
+
+def model_class(name: str) -> type[Model]:
+    """A built-in model, or the user's own, imported from `module:Class`."""
+    found = MODELS[name] if name in MODELS else load_plugin(name)
+    if not (isinstance(found, type) and issubclass(found, Model)):
+        raise EmbedlabError(f"{name} is not a subclass of embedlab.kge.Model.")
+    return found

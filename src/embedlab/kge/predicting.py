@@ -1,0 +1,167 @@
+"""Completing triples."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.jit import Floats, Ids
+from embedlab.kge.answers import KnownAnswers, ends
+from embedlab.kge.graph import Labels, Triples
+from embedlab.kge.model import Side
+from embedlab.kge.scoring import Scorer
+
+ASKED = -1
+_HEAD, _RELATION, _TAIL = range(3)
+
+
+class Query(NamedTuple):
+    """Ids, with `ASKED` for at most one of them."""
+
+    head: int
+    relation: int
+    tail: int
+
+    @classmethod
+    def of(
+        cls,
+        labels: Labels,
+        head: str | None,
+        relation: str | None,
+        tail: str | None,
+        path: Path | None = None,
+        line: int | None = None,
+    ) -> Self:
+        if [head, relation, tail].count(None) > 1:
+            raise EmbedlabError("give at least two of head, relation and tail.", path, line)
+        return cls(
+            ASKED if head is None else labels.entity(head, path, line),
+            ASKED if relation is None else labels.relation(relation, path, line),
+            ASKED if tail is None else labels.entity(tail, path, line),
+        )
+
+
+@dataclass(frozen=True)
+class Prediction:
+    head: str | None
+    """With `relation` and `tail`, the query. The part that was asked for is None."""
+    relation: str | None
+    tail: str | None
+    rank: int | None
+    """From 1. None for a whole triple, which is only scored."""
+    label: str
+    """The answer. For a whole triple, its tail."""
+    score: float
+    known: bool
+    """Whether the graph holds this fact, in any split."""
+
+
+class _Answers(NamedTuple):
+    """One query's candidates, in any order."""
+
+    position: int
+    ids: Ids
+    scores: Floats
+    known: NDArray[np.bool_]
+
+
+class Predictor:
+    def __init__(self, scorer: Scorer, labels: Labels, facts: Triples) -> None:
+        self._scorer, self._labels, self._facts = scorer, labels, facts
+
+    def predict(
+        self,
+        queries: Sequence[Query],
+        *,
+        top: int,
+        among: Ids | None = None,
+        relations: Ids | None = None,
+        include_known: bool = False,
+    ) -> list[Prediction]:
+        """Each query's `top` answers, from the entities `among` or from `relations` if given."""
+        table = np.array(queries, dtype=np.int32).reshape(-1, 3)
+        found: list[list[Prediction]] = [[] for _ in queries]
+        for part in (_HEAD, _RELATION, _TAIL):
+            positions = np.flatnonzero(table[:, part] == ASKED)
+            if part == _RELATION:
+                answered = self._relations(table, positions, relations)
+            else:
+                answered = self._entities(table, positions, Side.TAIL if part else Side.HEAD, among)
+            for answers in answered:
+                best = _best(answers, top, include_known)
+                found[answers.position] = [
+                    self._prediction(queries[answers.position], rank, answers, index)
+                    for rank, index in enumerate(best, start=1)
+                ]
+        for answers in self._triples(table, np.flatnonzero((table != ASKED).all(axis=1))):
+            found[answers.position] = [self._prediction(queries[answers.position], None, answers, 0)]
+        return [prediction for predictions in found for prediction in predictions]
+
+    def _entities(
+        self, table: Triples, positions: Ids, side: Side, among: Ids | None
+    ) -> Iterator[_Answers]:
+        if not len(positions):
+            return
+        anchors, relations, _ = ends(table[positions], side)
+        index = KnownAnswers(*ends(self._facts_about(anchors), side))
+        starts, stops = index.spans(anchors, relations)
+        ids = np.arange(len(self._labels.entities)) if among is None else among
+        for block, values in self._scorer.candidates(anchors, relations, side, among):
+            scores = self._scorer.as_scores(values).T.contiguous().cpu().numpy()
+            for query, row in zip(block, scores, strict=True):
+                known = np.isin(ids, index.answers[starts[query] : stops[query]])
+                yield _Answers(positions[query], ids, row, known)
+
+    def _relations(self, table: Triples, positions: Ids, among: Ids | None) -> Iterator[_Answers]:
+        ids = np.arange(len(self._labels.relations)) if among is None else among
+        for start in range(0, len(positions), 256):
+            block = positions[start : start + 256]
+            triples = np.repeat(table[block], len(ids), axis=0)
+            triples[:, _RELATION] = np.tile(ids, len(block))
+            scores = self._scorer.triples(triples).reshape(len(block), -1)
+            known = self._are_facts(triples).reshape(len(block), -1)
+            yield from (_Answers(p, ids, scores[i], known[i]) for i, p in enumerate(block))
+
+    def _triples(self, table: Triples, positions: Ids) -> Iterator[_Answers]:
+        triples = table[positions]
+        tails = triples[:, _TAIL, None].astype(np.int64)
+        scores, known = self._scorer.triples(triples)[:, None], self._are_facts(triples)[:, None]
+        return (_Answers(p, tails[i], scores[i], known[i]) for i, p in enumerate(positions))
+
+    def _facts_about(self, entities: NDArray[np.integer]) -> Triples:
+        facts: Triples = self._facts[np.isin(self._facts[:, ::2], entities).any(axis=1)]
+        return facts
+
+    def _are_facts(self, triples: Triples) -> NDArray[np.bool_]:
+        facts = set(map(tuple, self._facts_about(triples[:, _HEAD]).tolist()))
+        return np.array([tuple(triple) in facts for triple in triples.tolist()], dtype=bool)
+
+    def _prediction(
+        self, query: Query, rank: int | None, answers: _Answers, index: int
+    ) -> Prediction:
+        entities, relations = self._labels.entities, self._labels.relations
+        head, relation, tail = (
+            None if part == ASKED else names[part]
+            for part, names in zip(query, (entities, relations, entities), strict=True)
+        )
+        label = (relations if relation is None else entities)[answers.ids[index]]
+        score = float(str(answers.scores[index]))  # the digits of a float32, and no more
+        return Prediction(head, relation, tail, rank, label, score, bool(answers.known[index]))
+
+
+def _best(answers: _Answers, top: int, include_known: bool) -> list[int]:
+    """Places among the answers, best first. Of equal scores, the earlier comes first."""
+    if np.isnan(answers.scores).any():
+        raise EmbedlabError("the model gives scores that are not numbers.")
+    places = np.flatnonzero(~answers.known | include_known)
+    costs = -answers.scores[places]
+    if len(places) > top:
+        close = costs <= np.partition(costs, top - 1)[top - 1]
+        places, costs = places[close], costs[close]
+    best: list[int] = places[np.argsort(costs, kind="stable")[:top]].tolist()
+    return best

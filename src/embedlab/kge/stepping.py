@@ -1,0 +1,67 @@
+"""Training steps: batches from the sampler, gradients from the engine, updates to the tables."""
+
+from collections.abc import Generator, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from embedlab.core.fitting import Work
+from embedlab.core.table import EmbeddingTable
+from embedlab.kge.batches import Batch, Sampler
+from embedlab.kge.engines import engine_for
+from embedlab.kge.engines.base import Objective
+from embedlab.kge.losses import Loss, LossKind, Penalty
+from embedlab.kge.recipes import Recipe
+from embedlab.kge.weights import Weights
+
+
+class Stepper:
+    """Trains `weights` in place. `state` holds Adagrad's sums for each of its tensors."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        sampler: Sampler,
+        recipe: Recipe,
+        engine: str | None,
+        state: Mapping[str, Tensor] | None = None,
+    ) -> None:
+        self.weights, self._sampler, self._recipe = weights, sampler, recipe
+        self.state = state or {name: t.new_zeros(len(t)) for name, t in weights.tensors().items()}
+        self.engine = engine_for(weights, engine)
+        self._entities, self._relations, self._scale = (
+            EmbeddingTable(tensor, state=self.state[name], compiled=self.engine.name == "compiled")
+            for name, tensor in weights.tensors().items()
+        )
+        model = weights.model
+        self.objective = Objective(
+            Loss(LossKind[recipe.loss.upper()], recipe.margin, recipe.temperature),
+            Penalty.named(recipe.regulariser, recipe.regularisation, model.entity_numbers),
+            Penalty.named(recipe.regulariser, recipe.regularisation, model.relation_numbers),
+        )
+
+    def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
+        for stretch in range(self._sampler.stretches):
+            yield self.train_stretch(epoch, stretch)
+
+    def train_stretch(self, epoch: int, stretch: int) -> Work:
+        loss, examples = 0.0, 0
+        with self.engine.running():
+            for batch in self._sampler.batches(epoch, stretch):
+                loss += self.step(batch)
+                examples += int(np.count_nonzero(batch.weights))
+        return Work(loss, examples)
+
+    def step(self, batch: Batch) -> float:
+        found, recipe = self.engine.gradients(batch, self.objective), self._recipe
+        self._entities.update(
+            [torch.from_numpy(ids) for ids in (batch.anchors, batch.answers, batch.negatives)],
+            [found.anchors, found.answers, found.negatives],
+            recipe.learning_rate,
+        )
+        rate = recipe.relation_learning_rate
+        self._relations.update([torch.from_numpy(batch.relations)], [found.relations], rate)
+        if self.engine.model.comparator.initial_scale is not None:
+            self._scale.update([torch.zeros(1, dtype=torch.long)], [found.scale], rate)
+        return found.loss

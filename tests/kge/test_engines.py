@@ -1,0 +1,80 @@
+"""The compiled engine against plain autograd."""
+
+import numpy as np
+import pytest
+import torch
+from kge.graphs import VARIANTS, random_graph
+
+from embedlab.kge.batches import Sampler
+from embedlab.kge.models import model_class
+from embedlab.kge.recipes import recipe_for
+from embedlab.kge.scoring import Scorer
+from embedlab.kge.settings import TrainSettings
+from embedlab.kge.model import Side
+from embedlab.kge.stepping import Stepper
+from embedlab.kge.weights import Weights
+
+GRAPH = random_graph(entities=90, relations=4, triples=400, weighted=True)
+
+
+def steppers(**chosen):
+    """One for each engine, from the same weights, and some batches."""
+    values = {"dim": 38, "batch_size": 45, "chunk_size": 15, "negatives": 21, "margin": 3}
+    settings = TrainSettings(**values | {"learning_rate": 0.05} | chosen)
+    recipe = recipe_for(settings, GRAPH)
+    model = model_class(settings.model)(recipe.dim, norm=recipe.norm, margin=recipe.margin)
+    weights = Weights.initial(model, 90, 4, reciprocal=recipe.reciprocal, seed=1)
+    generator = torch.Generator().manual_seed(2)
+    for table in (weights.entities, weights.relations):
+        table.uniform_(-0.5, 0.5, generator=generator)
+    sampler = Sampler(GRAPH, recipe, by_relation=model.by_relation, seed=3)
+    pair = [
+        Stepper(weights.to("cpu", copy=True), sampler, recipe, engine)
+        for engine in ("compiled", "reference")
+    ]
+    batches = list(sampler.batches(1, 0))
+    return *pair, [*batches[:2], batches[-1]]
+
+
+def assert_same_steps(compiled, reference, batches):
+    for batch in batches:
+        ours, theirs = (s.engine.gradients(batch, s.objective) for s in (compiled, reference))
+        assert ours.loss == pytest.approx(theirs.loss, rel=1e-4)
+        for found, expected in zip(ours[1:], theirs[1:], strict=True):
+            size = max(expected.abs().max().item(), 1)
+            torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-4 * size)
+    before = reference.weights.entities.clone()
+    for stepper in (compiled, reference):
+        # Adagrad's first step would blow rounding errors in tiny gradients up to full size.
+        for sums in stepper.state.values():
+            sums.fill_(0.01)
+        stepper.step(batches[0])
+    assert not torch.equal(before, reference.weights.entities)
+    torch.testing.assert_close(compiled.weights.tensors(), reference.weights.tensors(), rtol=0, atol=1e-4)
+    torch.testing.assert_close(compiled.state, reference.state, rtol=1e-3, atol=1e-6)
+
+
+@pytest.mark.parametrize("loss", ["softmax", "adversarial", "logistic", "margin"])
+@pytest.mark.parametrize(("model", "norm"), VARIANTS)
+def test_gradients_and_updates_agree(model, norm, loss):
+    assert_same_steps(*steppers(model=model, norm=norm, loss=loss, regularisation=0, dropout=0))
+
+
+@pytest.mark.parametrize("regulariser", ["n3", "l1", "l2", "l3"])
+@pytest.mark.parametrize("model", ["complex", "transe", "rotate", "rescal", "transh", "protate"])
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_regularised_steps_agree(model, regulariser, dropout):
+    chosen = {"regulariser": regulariser, "regularisation": 0.2, "dropout": dropout}
+    assert_same_steps(*steppers(model=model, reciprocal=False, **chosen))
+
+
+@pytest.mark.parametrize(("model", "norm"), VARIANTS)
+def test_scores_agree(model, norm):
+    *pair, _ = steppers(model=model, norm=norm)
+    anchors, relations = np.arange(40), np.arange(40) % 4
+    for side in Side:
+        ours, theirs = (
+            torch.cat([v.clone() for _, v in Scorer(s.engine).candidates(anchors, relations, side)], 1)
+            for s in pair
+        )
+        torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)

@@ -61,4 +61,5 @@ def _compile(function: Function, *, parallel: bool) -> Function:
 @cache
 def _kernels_digest(folder: Path) -> str:
     sources = (path.read_bytes() for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join(s for s in sources if b"kernel\ndef " in s)).hexdigest()[:8]
+    kernels = (source for source in sources if b"numba" in source or b"core.jit" in source)
+    return hashlib.sha256(b"".join(kernels)).hexdigest()[:8]

@@ -34,6 +34,14 @@ def read_array(path: Path) -> NDArray[Any]:
         raise EmbedlabError(f"this is not a whole array of numbers ({error}).", path) from None
 
 
+def read_floats(path: Path, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    array = read_array(path)
+    if array.shape != shape or array.dtype.kind != "f":
+        message = f"expected floats of shape {shape}, found {array.dtype} of shape {array.shape}."
+        raise EmbedlabError(message, path)
+    return np.ascontiguousarray(array, dtype=np.float32)
+
+
 def write_manifest(folder: Path, kind: str, **details: Any) -> None:
     head = {"format": "embedlab", "format_version": FORMAT_VERSION, "kind": kind}
     write_json(folder / MANIFEST, head | details)

@@ -12,8 +12,8 @@ from embedlab.core.errors import EmbedlabError
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("valid", "validation", "val", "dev", "devel"), "valid"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("valid", "validation", "val", "dev", "devel", "testa"), "valid"),
+    **dict.fromkeys(("test", "testing", "testb"), "test"),
 }
 _NOT_DATA = re.compile(r"\.|(readme|licen[cs]e|manifest\.json|ranges\.json)\b|.*\.(dvc|md)$", re.I)
 
@@ -25,6 +25,16 @@ def data_files(source: Path) -> list[Path]:
     return sorted(p for p in source.iterdir() if p.is_file() and not _NOT_DATA.match(p.name))
 
 
+def split_named(path: Path) -> str | None:
+    """`train`, `valid` or `test`, if a word of the file's name says so."""
+    words = re.findall("[a-z]+", path.name.lower())
+    named = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
+    if len(named) > 1:
+        message = f"the name says both {' and '.join(sorted(named))}. Rename the file."
+        raise EmbedlabError(message, path)
+    return next(iter(named), None)
+
+
 def given_splits(files: list[Path]) -> dict[str, list[Path]]:
     """The files whose names hold a word such as `train`, under `train`, `valid` and `test`.
 
@@ -32,12 +42,7 @@ def given_splits(files: list[Path]) -> dict[str, list[Path]]:
     """
     splits: dict[str, list[Path]] = {}
     for path in files if len(files) > 1 else ():
-        words = re.findall("[a-z]+", path.name.lower())
-        named = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
-        if len(named) > 1:
-            message = f"the name says both {' and '.join(sorted(named))}. Rename the file."
-            raise EmbedlabError(message, path)
-        for split in named:
+        if split := split_named(path):
             splits.setdefault(split, []).append(path)
     if splits and "train" not in splits:
         message = f"found {' and '.join(splits)} files, but none with `train` in its name."

@@ -1,7 +1,9 @@
 """Users' text files, line by line."""
 
 import gzip
+import io
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +11,7 @@ from pathlib import Path
 from embedlab.core.errors import EmbedlabError
 
 MAX_LINE_LENGTH = 1_000_000
+STANDARD_INPUT = Path("<stdin>")
 
 # What `surrogateescape` makes of an undecodable byte, and NUL, which text never holds.
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
@@ -19,15 +22,14 @@ def read_lines(path: Path, encoding: str = "utf-8", *, newline: str = "") -> Ite
 
     `newline` is as for `open`: by default LF, CRLF and CR all end a line.
     """
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     not_text = (
         f"this is not {encoding} text. Save it as UTF-8, or name its encoding in the "
         "`encoding` setting, such as cp1252 or utf-16."
     )
     number = 0
     try:
-        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as f:
-            while line := f.readline(MAX_LINE_LENGTH + 1):
+        with io.TextIOWrapper(_open(path), encoding, "surrogateescape", newline) as file:
+            while line := file.readline(MAX_LINE_LENGTH + 1):
                 number += 1
                 if _NOT_TEXT.search(line):
                     raise EmbedlabError(not_text, path, number)
@@ -39,6 +41,12 @@ def read_lines(path: Path, encoding: str = "utf-8", *, newline: str = "") -> Ite
         raise EmbedlabError(not_text, path, number + 1) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise EmbedlabError(f"this is not a whole gzip file ({error}).", path) from None
+
+
+def _open(path: Path) -> io.BufferedReader | gzip.GzipFile:
+    if path == STANDARD_INPUT:
+        return open(sys.stdin.fileno(), "rb", closefd=False)
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, int]:

@@ -86,11 +86,15 @@ class Sampler:
         for index, start in enumerate(range(0, len(chunks), size)):
             at = slice(start, start + size)
             side = self._sides[(epoch + index) % len(self._sides)]
-            anchors, answers = (heads[at], tails[at]) if side is Side.TAIL else (tails[at], heads[at])
+            anchors, answers = (
+                (heads[at], tails[at]) if side is Side.TAIL else (tails[at], heads[at])
+            )
             shape = (1 if self._candidates else len(anchors), self._recipe.negatives)
             negatives = rng.integers(self._entities, size=shape)
             dropout = self._dropout(anchors, rng) if self._recipe.dropout else None
-            batch = Batch(side, anchors, relations[at], answers, weights[at], negatives, dropout=dropout)
+            batch = Batch(
+                side, anchors, relations[at], answers, weights[at], negatives, dropout=dropout
+            )
             yield self._candidates[side].complete(batch, rng) if self._candidates else batch
 
     def _shuffle(self, epoch: int) -> Ids:
@@ -115,7 +119,13 @@ class _Candidates:
     """The sampled softmax's candidates: the batch's own answers and the uniform draws."""
 
     def __init__(
-        self, anchors: Ids, relations: Ids, answers: Ids, entities: int, batch_size: int, recipe: Recipe
+        self,
+        anchors: Ids,
+        relations: Ids,
+        answers: Ids,
+        entities: int,
+        batch_size: int,
+        recipe: Recipe,
     ) -> None:
         self._known = KnownAnswers(anchors, relations, answers)
         self._mask_known = recipe.mask_known
@@ -134,7 +144,9 @@ class _Candidates:
             drawn = np.concatenate([answers, batch.negatives[0]])
         else:
             # The answers of a few relations are not the fair sample that the corrections assume.
-            drawn = np.concatenate([rng.choice(self._known.answers, len(answers)), batch.negatives[0]])
+            drawn = np.concatenate(
+                [rng.choice(self._known.answers, len(answers)), batch.negatives[0]]
+            )
         relations = np.broadcast_to(batch.relations, batch.anchors.shape).ravel()
         if self._mask_known:
             starts, stops = self._known.spans(batch.anchors.ravel(), relations)

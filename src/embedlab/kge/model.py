@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from enum import StrEnum
 from typing import ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -77,7 +78,9 @@ class Model(ABC):
 
     def _uniform(self, count: int, width: int, generator: torch.Generator) -> Tensor:
         spread = self.rho if self.comparator.is_distance else 0.01
-        return torch.empty(count, width).uniform_(-spread, spread, generator=generator)
+        # NumPy asks for huge pages, and PyTorch does not. Rows are read at random, so it matters.
+        rows = torch.from_numpy(np.empty((count, width), np.float32))
+        return rows.uniform_(-spread, spread, generator=generator)
 
     def targets(self, candidates: Tensor, relation: Tensor) -> Tensor:
         """Candidates, ready for the comparator."""

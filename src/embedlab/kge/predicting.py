@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from embedlab.core.errors import EmbedlabError
@@ -99,7 +98,9 @@ class Predictor:
                     for rank, index in enumerate(best, start=1)
                 ]
         for answers in self._triples(table, np.flatnonzero((table != ASKED).all(axis=1))):
-            found[answers.position] = [self._prediction(queries[answers.position], None, answers, 0)]
+            found[answers.position] = [
+                self._prediction(queries[answers.position], None, answers, 0)
+            ]
         return [prediction for predictions in found for prediction in predictions]
 
     def _entities(

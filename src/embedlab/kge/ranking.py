@@ -36,7 +36,11 @@ class Ranker:
         self._known = {side: KnownAnswers(*ends(facts, side)) for side in Side}
 
     def rank(
-        self, scorer: Scorer, triples: Triples, among: Ids | None = None, reporter: Reporter = SILENT
+        self,
+        scorer: Scorer,
+        triples: Triples,
+        among: Ids | None = None,
+        reporter: Reporter = SILENT,
     ) -> Ranks:
         """Ties get their mean rank. With `among`, only queries answered by those entities count."""
         entities = len(scorer.engine.weights.entities)

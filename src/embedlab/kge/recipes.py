@@ -32,6 +32,25 @@ class Recipe:
 
 def recipe_for(settings: TrainSettings, graph: Graph) -> Recipe:
     chosen = {f.name: v for f in fields(Recipe) if (v := getattr(settings, f.name)) is not None}
-    d = dict(norm=2, dim=200, reciprocal=settings.loss == "softmax", epochs=20, validate_every=1, batch_size=512, negatives=256, chunk_size=64, mask_known=False, margin=12.0, learning_rate=0.3, regulariser="n3", regularisation=0.0, dropout=0.0, averaging=0.0) | chosen
+    d = (
+        dict(
+            norm=2,
+            dim=200,
+            reciprocal=settings.loss == "softmax",
+            epochs=20,
+            validate_every=1,
+            batch_size=512,
+            negatives=256,
+            chunk_size=64,
+            mask_known=False,
+            margin=12.0,
+            learning_rate=0.3,
+            regulariser="n3",
+            regularisation=0.0,
+            dropout=0.0,
+            averaging=0.0,
+        )
+        | chosen
+    )
     d.setdefault("relation_learning_rate", d["learning_rate"])
     return Recipe(**d)

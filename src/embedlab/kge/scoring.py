@@ -48,17 +48,16 @@ class Scorer:
         copies, originals = _identical_rows(entities[0])
         size = min(max(BLOCK_SCORES // entities.shape[1], 1), MAX_BLOCK_QUERIES)
         targets = None
-        with self.engine.running():
-            for group in self._groups(rows):
-                if targets is None or self._model.projects:
-                    targets = self._model.targets(entities, self._relation(rows[group[:1]]))[0]
-                for block in _blocks(group, size):
-                    relation = self._relation(rows[block])
-                    probes = self._model.probes(self._entities(anchors[block]), relation, side)[0]
-                    values = self.engine.similarities(targets, probes)
-                    # A matrix product may round equal rows differently, which would hide their tie.
-                    values[copies] = values[originals]
-                    yield block, values.neg_() if self._weights.scale < 0 else values
+        for group in self._groups(rows):
+            if targets is None or self._model.projects:
+                targets = self._model.targets(entities, self._relation(rows[group[:1]]))[0]
+            for block in _blocks(group, size):
+                relation = self._relation(rows[block])
+                probes = self._model.probes(self._entities(anchors[block]), relation, side)[0]
+                values = self.engine.similarities(targets, probes)
+                # A matrix product may round equal rows differently, which would hide their tie.
+                values[copies] = values[originals]
+                yield block, values.neg_() if self._weights.scale < 0 else values
 
     def as_scores(self, values: Tensor) -> Tensor:
         return self._model.offset + abs(self._weights.scale.item()) * values
@@ -84,7 +83,9 @@ def _blocks(positions: Ids, size: int) -> Iterator[Ids]:
 
 def _identical_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The rows that repeat an earlier one, and that earlier one for each."""
-    _, inverse, counts = np.unique(rows[:, 0].cpu().numpy(), return_inverse=True, return_counts=True)
+    _, inverse, counts = np.unique(
+        rows[:, 0].cpu().numpy(), return_inverse=True, return_counts=True
+    )
     suspects = np.flatnonzero(counts[inverse] > 1)
     content = rows[torch.from_numpy(suspects)].cpu().numpy()
     whole = content.view(np.dtype((np.void, 4 * rows.shape[1]))).ravel()

@@ -126,12 +126,17 @@ class TrainSettings(ComputeSettings):
     regularisation: float | None = setting(None, "The weight of that penalty.", ge=0)
     dropout: float | None = setting(None, "Share of a query's entity to zero.", ge=0, lt=1)
     averaging: float | None = setting(
-        None, "The model is a mean of the weights over about this last share of training.", ge=0, le=1
+        None,
+        "The model is a mean of the weights over about this last share of training.",
+        ge=0,
+        le=1,
     )
     workers: int = setting(
         1, "Processes. One uses all cores and repeats bit for bit; more is Hogwild.", ge=1, le=256
     )
-    seed: int = setting(0, "Seeds the initial weights, the order and the negatives.", ge=0, lt=2**63)
+    seed: int = setting(
+        0, "Seeds the initial weights, the order and the negatives.", ge=0, lt=2**63
+    )
 
     @field_validator("model")
     @classmethod

@@ -47,10 +47,9 @@ class Stepper:
 
     def train_stretch(self, epoch: int, stretch: int) -> Work:
         loss, examples = 0.0, 0
-        with self.engine.running():
-            for batch in self._sampler.batches(epoch, stretch):
-                loss += self.step(batch)
-                examples += int(np.count_nonzero(batch.weights))
+        for batch in self._sampler.batches(epoch, stretch):
+            loss += self.step(batch)
+            examples += int(np.count_nonzero(batch.weights))
         return Work(loss, examples)
 
     def step(self, batch: Batch) -> float:

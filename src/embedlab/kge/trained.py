@@ -11,7 +11,7 @@ from torch import Tensor
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
-from embedlab.core.manifest import read_array, read_manifest, write_manifest
+from embedlab.core.manifest import read_floats, read_manifest, write_manifest
 from embedlab.core.reporter import Metrics
 from embedlab.kge import models
 from embedlab.kge.engines import engine_for
@@ -97,20 +97,16 @@ def load(folder: str | os.PathLike[str], *, model_class: str | None = None) -> T
     learnt = model.comparator.initial_scale is not None
     weights = Weights(
         model,
-        read_table(folder / "entities.npy", (len(labels.entities), model.dim)),
-        torch.cat([read_table(folder / f"{name}.npy", shape) for name in names]),
-        read_table(folder / "scale.npy", (1, 1)) if learnt else torch.ones(1, 1),
+        _table(folder / "entities.npy", (len(labels.entities), model.dim)),
+        torch.cat([_table(folder / f"{name}.npy", shape) for name in names]),
+        _table(folder / "scale.npy", (1, 1)) if learnt else torch.ones(1, 1),
         settings["reciprocal"],
     )
     return TrainedModel(weights, labels, read_triples(folder / "facts.npy", labels), settings)
 
 
-def read_table(path: Path, shape: tuple[int, int]) -> Tensor:
-    array = read_array(path)
-    if array.shape != shape or array.dtype.kind != "f":
-        message = f"expected floats of shape {shape}, found {array.dtype} of shape {array.shape}."
-        raise EmbedlabError(message, path)
-    return torch.from_numpy(np.ascontiguousarray(array, dtype=np.float32))
+def _table(path: Path, shape: tuple[int, int]) -> Tensor:
+    return torch.from_numpy(read_floats(path, shape))
 
 
 def _array(tensor: Tensor) -> Floats:

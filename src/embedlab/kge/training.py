@@ -122,7 +122,9 @@ class _Trainee:
         self._scorer = Scorer(engine_for(self.result, settings.engine))
         self._ranker = Ranker(graph.facts)
         # The same sample whatever the seed, so that the curves of two runs can be compared.
-        self._sample = np.random.default_rng(0).permutation(graph.valid)[: settings.validation_triples]
+        self._sample = np.random.default_rng(0).permutation(graph.valid)[
+            : settings.validation_triples
+        ]
 
     def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
         try:

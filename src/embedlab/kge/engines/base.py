@@ -1,8 +1,6 @@
 """What an engine does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -35,11 +33,6 @@ class Engine(ABC):
 
     def __init__(self, weights: Weights) -> None:
         self.weights, self.model = weights, weights.model
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """To be entered around a series of calls."""
-        yield
 
     @abstractmethod
     def gradients(self, batch: Batch, objective: Objective) -> Gradients:

@@ -1,13 +1,9 @@
 """The model's own lines in PyTorch; comparator, loss and their gradients in Numba."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from embedlab.core.jit import Floats, Ids, match_threads
@@ -19,7 +15,6 @@ from embedlab.kge.losses import Penalty
 from embedlab.kge.weights import Weights
 
 _NO_CORRECTIONS, _NONE_EXCLUDED = np.empty(0, np.float32), np.empty((0, 0), np.bool_)
-_RANKING_BLOCK = 512
 
 
 class CompiledEngine(Engine):
@@ -34,12 +29,6 @@ class CompiledEngine(Engine):
         # Candidates that PyTorch need not touch are read from the table by the kernel itself.
         self._direct = not self.model.projects and type(comparator).features is Comparator.features
         self._buffers: dict[str, Floats] = {}
-
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        # The kernels' threads each call BLAS, which must not start threads of its own.
-        with _libraries().limit(limits=1, user_api="blas"):
-            yield
 
     def gradients(self, batch: Batch, objective: Objective) -> Gradients:
         anchors = self._leaf("anchors", self._entities, batch.anchors)
@@ -71,13 +60,17 @@ class CompiledEngine(Engine):
         ]
         (a, to_anchors), (b, to_answers), (c, to_relations) = penalised
         return Gradients(
-            loss + a + b + c, to_anchors, to_answers, to_negatives, to_relations, torch.tensor([[to_scale]])
+            loss + a + b + c,
+            to_anchors,
+            to_answers,
+            to_negatives,
+            to_relations,
+            torch.tensor([[to_scale]]),
         )
 
     def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
         out = self._buffer("similarities", len(targets), len(probes))
-        block = min(_RANKING_BLOCK, math.ceil(len(targets) / self._threads))
-        ranking.similarities(self._twin, _matrix(targets), _matrix(probes), out, block)
+        ranking.similarities(self._twin, _matrix(targets), _matrix(probes), out)
         return torch.from_numpy(out)
 
     def count(self, scores: Tensor, truths: Tensor) -> Tensor:
@@ -111,7 +104,9 @@ class CompiledEngine(Engine):
         first, *others = torch.from_numpy(to_negatives).unflatten(0, (chunks, splits)).unbind(1)
         for other in others:
             first += other
-        rowwise = [torch.from_numpy(slopes.reshape(probes.shape)) for slopes in (to_probes, to_answers)]
+        rowwise = [
+            torch.from_numpy(slopes.reshape(probes.shape)) for slopes in (to_probes, to_answers)
+        ]
         return loss, to_scale, [*rowwise, first]
 
     def _leaf(self, name: str, table: Floats, ids: Ids) -> Tensor:
@@ -139,11 +134,6 @@ def _penalised(
     if ids.shape != weights.shape:
         weights = weights.sum(axis=1)
     gradients = gradients.contiguous()
-    return losses.penalise(penalty, table, ids.ravel(), weights.ravel(), _matrix(gradients)), gradients
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (loads the BLAS that Numba calls)
-
-    return ThreadpoolController()
+    return losses.penalise(
+        penalty, table, ids.ravel(), weights.ravel(), _matrix(gradients)
+    ), gradients

@@ -19,7 +19,8 @@ class ReferenceEngine(Engine):
     def gradients(self, batch: Batch, objective: Objective) -> Gradients:
         model, weights = self.model, self.weights
         anchors, answers, negatives = (
-            self._rows(weights.entities, ids) for ids in (batch.anchors, batch.answers, batch.negatives)
+            self._rows(weights.entities, ids)
+            for ids in (batch.anchors, batch.answers, batch.negatives)
         )
         relations = self._rows(weights.relations, batch.relations)
         scale = weights.scale.clone().requires_grad_()

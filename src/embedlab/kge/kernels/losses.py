@@ -80,7 +80,9 @@ def _sortable(bits: np.int32) -> np.int32:
 
 
 @threaded_kernel
-def penalise(penalty: Penalty, table: Floats, ids: Ids, weights: Floats, gradients: Floats) -> float:
+def penalise(
+    penalty: Penalty, table: Floats, ids: Ids, weights: Floats, gradients: Floats
+) -> float:
     """The weighted penalty of the rows `ids` [n]. Its gradients are added to `gradients` [n, dim]."""
     values = np.empty(len(ids), np.float32)
     for i in prange(len(ids)):

@@ -6,14 +6,23 @@ from numba import prange
 from embedlab.core.jit import Floats, Ids, threaded_kernel
 from embedlab.kge.comparators import Twin
 from embedlab.kge.kernels import comparators
+from embedlab.kge.kernels.packing import pack, zeros
+
+_BLOCK = 96
 
 
 @threaded_kernel
-def similarities(twin: Twin, candidates: Floats, queries: Floats, out: Floats, block: int) -> None:
-    """Fill `out` [candidates, queries], `block` candidates at a time."""
-    for index in prange((len(candidates) + block - 1) // block):
-        start, stop = index * block, (index + 1) * block
-        comparators.matrix(twin, candidates[start:stop], queries, out[start:stop])
+def similarities(twin: Twin, candidates: Floats, queries: Floats, out: Floats) -> None:
+    """Fill `out` [candidates, queries]."""
+    packed = pack(queries, np.arange(len(queries)))
+    for block in prange(-(-len(candidates) // _BLOCK)):
+        start, stop = block * _BLOCK, min((block + 1) * _BLOCK, len(candidates))
+        sums = zeros(stop - start, len(packed))
+        comparators.sum_matrix(twin, pack(candidates, np.arange(start, stop)), packed, sums)
+        rows = out[start:stop]
+        for i in range(len(rows)):
+            for j in range(len(queries)):
+                rows[i, j] = comparators.similarity(twin, sums[i, j])
 
 
 @threaded_kernel

@@ -6,11 +6,12 @@ import numpy as np
 from numba import prange
 from numpy.typing import NDArray
 
-from embedlab.core.jit import Floats, Ids, inline_kernel, kernel, threaded_kernel
+from embedlab.core.jit import Floats, Ids, kernel, threaded_kernel
 from embedlab.kge.comparators import Twin
 from embedlab.kge.kernels import comparators
 from embedlab.kge.kernels.losses import loss_of_row
 from embedlab.kge.kernels.maths import F
+from embedlab.kge.kernels.packing import pack, unpack, zeros
 from embedlab.kge.losses import EXCLUDED, Loss
 
 
@@ -25,13 +26,9 @@ class Scoring(NamedTuple):
 @threaded_kernel
 def gather(table: Floats, ids: Ids, out: Floats) -> None:
     for i in prange(len(ids)):
-        _copy(table[ids[i]], out[i])
-
-
-@inline_kernel
-def _copy(source: Floats, destination: Floats) -> None:
-    for d in range(len(source)):
-        destination[d] = source[d]
+        row = ids[i]
+        for d in range(table.shape[1]):
+            out[i, d] = table[row, d]
 
 
 @threaded_kernel
@@ -63,10 +60,10 @@ def contrast(
         totals[0, piece], totals[1, piece] = _contrast_piece(
             scoring,
             loss,
-            queries[start:stop],
+            pack(queries, np.arange(start, stop)),
             weights[start:stop],
-            _rows(answer_table, answers[start:stop]),
-            _rows(negative_table, negatives[piece * len(negatives) // pieces]),
+            pack(answer_table, answers[start:stop]),
+            pack(negative_table, negatives[piece * len(negatives) // pieces]),
             corrections,
             excluded[start:stop],
             to_queries[start:stop],
@@ -74,14 +71,6 @@ def contrast(
             to_negatives[piece],
         )
     return totals[0].sum(), totals[1].sum()
-
-
-@kernel
-def _rows(table: Floats, ids: Ids) -> Floats:
-    rows = np.empty((len(ids), table.shape[1]), np.float32)
-    for i in range(len(ids)):
-        _copy(table[ids[i]], rows[i])
-    return rows
 
 
 @kernel
@@ -99,33 +88,41 @@ def _contrast_piece(
     to_negatives: Floats,
 ) -> tuple[float, float]:
     twin, offset, scale = scoring.twin, F(scoring.offset), F(scoring.scale)
-    n, m = len(queries), len(negatives)
-    similarities, slopes = np.empty((n, m), np.float32), np.empty((n, m), np.float32)
-    answer_slopes = np.empty(n, np.float32)
-    comparators.matrix(twin, queries, negatives, similarities)
+    # These two hold sums of terms at first, and then the weights of the pulls.
+    against_negatives = zeros(len(queries), len(negatives))
+    against_answers = np.zeros((len(queries), 1), np.float32)
+    comparators.sum_matrix(twin, queries, negatives, against_negatives)
+    comparators.sum_pairs(twin, queries, answers, against_answers)
+
+    m = len(to_negatives)
+    scores = np.empty(m, np.float32)
     total = scale_slope = 0.0
-    for i in range(n):
+    for i in range(len(weights)):
         for j in range(m):
-            slopes[i, j] = offset + scale * similarities[i, j]
-        if len(corrections):
-            for j in range(m):
-                slopes[i, j] = F(EXCLUDED) if excluded[i, j] else slopes[i, j] + corrections[j]
-        similarity = comparators.pair(twin, queries[i], answers[i])
-        value, slope = loss_of_row(loss, offset + scale * similarity, slopes[i], weights[i])
-        total += value
-        answer_slopes[i] = scale * slope
+            against_negatives[i, j] = comparators.similarity(twin, against_negatives[i, j])
+            scores[j] = offset + scale * against_negatives[i, j]
+        for j in range(len(corrections)):
+            scores[j] = F(EXCLUDED) if excluded[i, j] else scores[j] + corrections[j]
+        similarity = comparators.similarity(twin, against_answers[i, 0])
+        value, slope = loss_of_row(loss, offset + scale * similarity, scores, weights[i])
+        against_answers[i, 0] = comparators.pull_weight(twin, scale * slope, similarity)
         row_slope = slope * similarity
         for j in range(m):
-            row_slope += slopes[i, j] * similarities[i, j]
-            slopes[i, j] *= scale
-        scale_slope += row_slope
-    comparators.matrix_gradients(
-        twin, queries, negatives, similarities, slopes, to_queries, to_negatives
-    )
-    for i in range(n):
-        for d in range(queries.shape[1]):
-            to_answers[i, d] = 0
-        comparators.add_pair_gradients(
-            twin, queries[i], answers[i], answer_slopes[i], to_queries[i], to_answers[i]
-        )
+            similarity = against_negatives[i, j]
+            row_slope += scores[j] * similarity
+            against_negatives[i, j] = comparators.pull_weight(twin, scale * scores[j], similarity)
+        against_negatives[i, m:] = 0
+        total, scale_slope = total + value, scale_slope + row_slope
+    against_negatives[len(weights) :] = against_answers[len(weights) :] = 0
+
+    pulls = zeros(*queries.shape)
+    comparators.pull_pairs(twin, answers, queries, against_answers, pulls)
+    unpack(pulls, to_answers)
+    pulls = zeros(*queries.shape)
+    comparators.pull_pairs(twin, queries, answers, against_answers, pulls)
+    comparators.pull_matrix(twin, queries, negatives, against_negatives, pulls)
+    unpack(pulls, to_queries)
+    pulls = zeros(*negatives.shape)
+    comparators.pull_matrix(twin, negatives, queries, against_negatives.T, pulls)
+    unpack(pulls, to_negatives)
     return total, scale_slope

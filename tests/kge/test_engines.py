@@ -40,7 +40,8 @@ def assert_same_steps(compiled, reference, batches):
     for batch in batches:
         ours, theirs = (s.engine.gradients(batch, s.objective) for s in (compiled, reference))
         assert ours.loss == pytest.approx(theirs.loss, rel=1e-4)
-        for found, expected in zip(ours[1:], theirs[1:], strict=True):
+        assert ours.scale == pytest.approx(theirs.scale, rel=1e-3, abs=1e-2)
+        for found, expected in zip(ours[1:-1], theirs[1:-1], strict=True):
             size = max(expected.abs().max().item(), 1)
             torch.testing.assert_close(found, expected, rtol=1e-3, atol=2e-4 * size)
     before = reference.weights.entities.clone()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -56,14 +57,19 @@ class EmbeddingTable:
         dim = self.weights.shape[1]
         if [(*part.shape, dim) for part in ids] != [part.shape for part in gradients]:
             raise ValueError("ids of shape [...] need gradients of shape [..., dim]")
-        all_ids = torch.cat([part.reshape(-1) for part in ids]).to(self.weights.device).long()
-        parts = [part.detach().reshape(-1, dim).contiguous() for part in gradients]
         if self._compiled:
-            arrays = tuple(part.numpy() for part in parts)
             table_kernels.adagrad(
-                self.weights.numpy(), self.state.numpy(), all_ids.numpy(), arrays, learning_rate
+                self.weights.numpy(),
+                self.state.numpy(),
+                np.concatenate([part.numpy().ravel() for part in ids], dtype=np.int64),
+                tuple(
+                    np.ascontiguousarray(g.numpy(force=True)).reshape(-1, dim) for g in gradients
+                ),
+                float(learning_rate),
             )
             return
+        all_ids = torch.cat([part.reshape(-1) for part in ids]).to(self.weights.device)
+        parts = [part.detach().reshape(-1, dim) for part in gradients]
         rows, positions = all_ids.unique(return_inverse=True)
         summed = self.weights.new_zeros(len(rows), dim).index_add_(0, positions, torch.cat(parts))
         state = self.state[rows] + summed.square().mean(dim=1)

@@ -3,7 +3,8 @@
 import numpy as np
 from numba import prange
 
-from embedlab.core.jit import Floats, Ids, kernel, threaded_kernel
+from embedlab.core.jit import Floats, Ids, inline_kernel, kernel, threaded_kernel
+from embedlab.core.prefetch import AHEAD, prefetch_row
 
 EPSILON = 1e-10
 _LANES = 16
@@ -15,33 +16,58 @@ def adagrad(
 ) -> None:
     """`ids` [n] names the row of each of the n gradients in `gradients`, taken end to end."""
     firsts, following = _chain_repeats(ids, len(weights))
-    dim = weights.shape[1]
     # Each row belongs to one lane and is summed in order, so threads never change the result.
     for lane in prange(_LANES):
-        total = np.empty(dim, np.float32)
-        for first in firsts[lane::_LANES]:
+        mine = firsts[lane * len(firsts) // _LANES : (lane + 1) * len(firsts) // _LANES]
+        total = np.empty(weights.shape[1], np.float32)
+        _update_rows(weights, state, ids, gradients, learning_rate, mine, following, total)
+
+
+@inline_kernel
+def _update_rows(
+    weights: Floats,
+    state: Floats,
+    ids: Ids,
+    gradients: tuple[Floats, ...],
+    learning_rate: float,
+    firsts: Ids,
+    following: Ids,
+    total: Floats,
+) -> None:
+    dim = len(total)
+    for index, first in enumerate(firsts):
+        if index + AHEAD < len(firsts):
+            prefetch_row(weights, ids[firsts[index + AHEAD]])
+        part, offset = _locate(gradients, first)
+        gradient, position = gradients[part][offset], following[first]
+        if position >= 0:
             for d in range(dim):
-                total[d] = 0
-            position = first
-            while position >= 0:
-                part, offset = 0, position
-                while offset >= len(gradients[part]):
-                    offset -= len(gradients[part])
-                    part += 1
-                gradient = gradients[part]
-                for d in range(dim):
-                    total[d] += gradient[offset, d]
-                position = following[position]
-            squares = np.float32(0)
+                total[d] = gradient[d]
+            gradient = total
+        while position >= 0:
+            part, offset = _locate(gradients, position)
+            repeat, position = gradients[part][offset], following[position]
             for d in range(dim):
-                squares += total[d] * total[d]
-            row = ids[first]
-            # A local copy: under Hogwild another process may overwrite the shared one.
-            accumulated = state[row] + squares / np.float32(dim)
-            state[row] = accumulated
-            rate = np.float32(learning_rate / (np.sqrt(accumulated) + EPSILON))
-            for d in range(dim):
-                weights[row, d] -= rate * total[d]
+                total[d] += repeat[d]
+        squares = np.float32(0)
+        for d in range(dim):
+            squares += gradient[d] * gradient[d]
+        row = ids[first]
+        # A local copy: under Hogwild another process may overwrite the shared one.
+        accumulated = state[row] + squares / np.float32(dim)
+        state[row] = accumulated
+        rate = np.float32(learning_rate) / (np.sqrt(accumulated) + np.float32(EPSILON))
+        for d in range(dim):
+            weights[row, d] -= rate * gradient[d]
+
+
+@inline_kernel
+def _locate(gradients: tuple[Floats, ...], position: int) -> tuple[int, int]:
+    part = 0
+    while position >= len(gradients[part]):
+        position -= len(gradients[part])
+        part += 1
+    return part, position
 
 
 @kernel

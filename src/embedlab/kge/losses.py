@@ -21,7 +21,8 @@ class LossKind(IntEnum):
 
 
 class Loss(NamedTuple):
-    kind: LossKind
+    kind: int
+    """A `LossKind`. Numba takes a plain integer far sooner than an enumeration."""
     margin: float
     temperature: float
 
@@ -36,7 +37,7 @@ def loss_of_rows(loss: Loss, positive: Tensor, negatives: Tensor) -> Tensor:
             return softplus(-positive) + (weights * softplus(negatives)).sum(-1)
         case LossKind.LOGISTIC:
             return softplus(-positive) + softplus(negatives).mean(-1)
-        case LossKind.MARGIN:
+        case _:
             return (loss.margin - positive.unsqueeze(-1) + negatives).relu().mean(-1)
 
 

@@ -36,7 +36,7 @@ class Stepper:
         )
         model = weights.model
         self.objective = Objective(
-            Loss(LossKind[recipe.loss.upper()], recipe.margin, recipe.temperature),
+            Loss(LossKind[recipe.loss.upper()].value, recipe.margin, recipe.temperature),
             Penalty.named(recipe.regulariser, recipe.regularisation, model.entity_numbers),
             Penalty.named(recipe.regulariser, recipe.regularisation, model.relation_numbers),
         )
@@ -62,5 +62,6 @@ class Stepper:
         rate = recipe.relation_learning_rate
         self._relations.update([torch.from_numpy(batch.relations)], [found.relations], rate)
         if self.engine.model.comparator.initial_scale is not None:
-            self._scale.update([torch.zeros(1, dtype=torch.long)], [found.scale], rate)
+            slope = self.weights.scale.new_full((1, 1), found.scale)
+            self._scale.update([torch.tensor([0])], [slope], rate)
         return found.loss

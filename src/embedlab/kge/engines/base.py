@@ -25,7 +25,7 @@ class Gradients(NamedTuple):
     answers: Tensor
     negatives: Tensor
     relations: Tensor
-    scale: Tensor
+    scale: float
 
 
 class Engine(ABC):

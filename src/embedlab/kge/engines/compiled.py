@@ -8,9 +8,11 @@ from torch import Tensor
 
 from embedlab.core.jit import Floats, Ids, match_threads
 from embedlab.kge.batches import Batch
-from embedlab.kge.comparators import Comparator, Twin
+from embedlab.kge.comparators import Comparator
+from embedlab.kge.complex_numbers import compiled_twin
 from embedlab.kge.engines.base import Engine, Gradients, Objective
 from embedlab.kge.kernels import losses, ranking, training
+from embedlab.kge.kernels.complex_numbers import FusedProduct
 from embedlab.kge.losses import Penalty
 from embedlab.kge.weights import Weights
 
@@ -23,7 +25,7 @@ class CompiledEngine(Engine):
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
         comparator = self.model.comparator
-        self._twin = Twin(comparator.twin or 0)
+        self._twin = int(comparator.twin or 0)
         self._threads = match_threads()
         self._entities, self._relations = weights.entities.numpy(), weights.relations.numpy()
         # Candidates that PyTorch need not touch are read from the table by the kernel itself.
@@ -46,27 +48,18 @@ class CompiledEngine(Engine):
 
         loss, to_scale, slopes = self._contrast(outputs[0], candidates, batch, objective)
         found = torch.autograd.grad(outputs, leaves, slopes[: len(outputs)], materialize_grads=True)
-        to_anchors, to_relations, to_answers, to_negatives = *found, *slopes[len(outputs) :]
+        to_anchors, to_relations, to_answers, to_negatives = (
+            *(gradient.contiguous() for gradient in found),
+            *slopes[len(outputs) :],
+        )
 
         entity, relation = objective.entity_penalty, objective.relation_penalty
-        if relation.strength and to_relations.data_ptr() == to_anchors.data_ptr():
-            to_relations = to_relations.clone()  # a sum hands one gradient to both its terms
-        elif entity.strength and to_relations.data_ptr() == to_anchors.data_ptr():
-            to_relations = to_relations.clone()
-        penalised = [
-            _penalised(entity, self._entities, batch.anchors, batch.weights, to_anchors),
-            _penalised(entity, self._entities, batch.answers, batch.weights, to_answers),
-            _penalised(relation, self._relations, batch.relations, batch.weights, to_relations),
-        ]
-        (a, to_anchors), (b, to_answers), (c, to_relations) = penalised
-        return Gradients(
-            loss + a + b + c,
-            to_anchors,
-            to_answers,
-            to_negatives,
-            to_relations,
-            torch.tensor([[to_scale]]),
-        )
+        if (entity.strength or relation.strength) and to_relations.is_set_to(to_anchors):
+            to_relations = to_relations.clone()  # a sum hands the same tensor to both its terms
+        loss += _penalise(entity, self._entities, batch.anchors, batch.weights, to_anchors)
+        loss += _penalise(entity, self._entities, batch.answers, batch.weights, to_answers)
+        loss += _penalise(relation, self._relations, batch.relations, batch.weights, to_relations)
+        return Gradients(loss, to_anchors, to_answers, to_negatives, to_relations, to_scale)
 
     def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
         out = self._buffer("similarities", len(targets), len(probes))
@@ -75,6 +68,13 @@ class CompiledEngine(Engine):
 
     def count(self, scores: Tensor, truths: Tensor) -> Tensor:
         return torch.from_numpy(ranking.count(scores.numpy(), truths.numpy(), self._threads))
+
+    def _probes(self, anchors: Tensor, relations: Tensor, batch: Batch) -> Tensor:
+        token = compiled_twin.set(FusedProduct.apply)
+        try:
+            return super()._probes(anchors, relations, batch)
+        finally:
+            compiled_twin.reset(token)
 
     def _contrast(
         self,
@@ -101,13 +101,12 @@ class CompiledEngine(Engine):
             to_answers,
             to_negatives,
         )
-        first, *others = torch.from_numpy(to_negatives).unflatten(0, (chunks, splits)).unbind(1)
-        for other in others:
-            first += other
-        rowwise = [
-            torch.from_numpy(slopes.reshape(probes.shape)) for slopes in (to_probes, to_answers)
-        ]
-        return loss, to_scale, [*rowwise, first]
+        slopes = [torch.from_numpy(rows.reshape(probes.shape)) for rows in (to_probes, to_answers)]
+        for split in range(1, splits):
+            torch.from_numpy(to_negatives[::splits]).add_(
+                torch.from_numpy(to_negatives[split::splits])
+            )
+        return loss, to_scale, [*slopes, torch.from_numpy(to_negatives[::splits])]
 
     def _leaf(self, name: str, table: Floats, ids: Ids) -> Tensor:
         rows = self._buffer(name, ids.size, table.shape[1])
@@ -126,14 +125,12 @@ def _matrix(rows: Tensor) -> Floats:
     return np.ascontiguousarray(rows.detach().numpy()).reshape(-1, rows.shape[-1])
 
 
-def _penalised(
+def _penalise(
     penalty: Penalty, table: Floats, ids: Ids, weights: Floats, gradients: Tensor
-) -> tuple[float, Tensor]:
+) -> float:
+    """The penalty of the rows `ids`. Its gradients are added to `gradients`."""
     if not penalty.strength:
-        return 0.0, gradients
-    if ids.shape != weights.shape:
+        return 0.0
+    if ids.shape != weights.shape:  # one relation for each chunk
         weights = weights.sum(axis=1)
-    gradients = gradients.contiguous()
-    return losses.penalise(
-        penalty, table, ids.ravel(), weights.ravel(), _matrix(gradients)
-    ), gradients
+    return losses.penalise(penalty, table, ids.ravel(), weights.ravel(), _matrix(gradients))

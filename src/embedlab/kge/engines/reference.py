@@ -42,7 +42,11 @@ class ReferenceEngine(Engine):
                 losses = losses + penalty_of_rows(penalty, rows)
         loss = (self._tensor(batch.weights) * losses).sum()
         leaves = (anchors, answers, negatives, relations, scale)
-        return Gradients(loss.item(), *torch.autograd.grad(loss, leaves, materialize_grads=True))
+        found = torch.autograd.grad(loss, leaves, materialize_grads=True)
+        to_anchors, to_answers, to_negatives, to_relations, to_scale = found
+        return Gradients(
+            loss.item(), to_anchors, to_answers, to_negatives, to_relations, to_scale.item()
+        )
 
     def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
         # Some comparators make a value for each candidate, query and dimension.

@@ -15,7 +15,7 @@ _PULL_DEPTH = 128
 
 
 @inline_kernel
-def similarity(twin: Twin, total: F) -> F:
+def similarity(twin: int, total: F) -> F:
     """From a sum of terms."""
     if twin == Twin.DOT:
         return total
@@ -23,7 +23,7 @@ def similarity(twin: Twin, total: F) -> F:
 
 
 @inline_kernel
-def pull_weight(twin: Twin, slope: F, similarity: F) -> F:
+def pull_weight(twin: int, slope: F, similarity: F) -> F:
     """From a slope in a similarity."""
     if twin == Twin.DOT:
         return slope
@@ -31,7 +31,7 @@ def pull_weight(twin: Twin, slope: F, similarity: F) -> F:
 
 
 @kernel
-def sum_matrix(twin: Twin, a: Floats, b: Floats, out: Floats) -> None:
+def sum_matrix(twin: int, a: Floats, b: Floats, out: Floats) -> None:
     """`out[i, j]` becomes the sum of the terms of `a[i]` and `b[j]`."""
     block = max(1, _L1_CACHE_FLOATS // (a.shape[1] * SUM_ROWS)) * SUM_ROWS
     for start in range(0, len(a), block):
@@ -41,14 +41,14 @@ def sum_matrix(twin: Twin, a: Floats, b: Floats, out: Floats) -> None:
 
 
 @kernel
-def sum_pairs(twin: Twin, a: Floats, b: Floats, out: Floats) -> None:
+def sum_pairs(twin: int, a: Floats, b: Floats, out: Floats) -> None:
     """`out[i, 0]` becomes the sum of the terms of `a[i]` and `b[i]`."""
     for i in range(len(a)):
         _sum_pair((twin, a, i, b, i, out, 0))
 
 
 @kernel
-def pull_matrix(twin: Twin, a: Floats, b: Floats, weights: Floats, to_a: Floats) -> None:
+def pull_matrix(twin: int, a: Floats, b: Floats, weights: Floats, to_a: Floats) -> None:
     """Add to each `to_a[i]` the pulls of all `b[j]`, weighted by `weights[i, j]`."""
     for j in range(0, len(b), _PULL_DEPTH):
         for i in range(0, len(a), PULL_ROWS):
@@ -56,7 +56,7 @@ def pull_matrix(twin: Twin, a: Floats, b: Floats, weights: Floats, to_a: Floats)
 
 
 @kernel
-def pull_pairs(twin: Twin, a: Floats, b: Floats, weights: Floats, to_a: Floats) -> None:
+def pull_pairs(twin: int, a: Floats, b: Floats, weights: Floats, to_a: Floats) -> None:
     """Add to each `to_a[i]` the pull of `b[i]`, weighted by `weights[i, 0]`."""
     for i in range(len(a)):
         _pull_pair((twin, a, i, b, i, 1, weights, 0, to_a))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from embedlab.core.jit import Floats, Ids, inline_kernel, kernel
+from embedlab.core.prefetch import AHEAD, prefetch_row
 from embedlab.kge.kernels.simd import LANES, Matrix, instructions
 from embedlab.kge.kernels.tiles import PULL_ROWS, STEP
 
@@ -22,6 +23,8 @@ def zeros(rows: int, columns: int) -> Floats:
 def pack(table: Floats, ids: Ids) -> Floats:
     packed = zeros(len(ids), table.shape[1])
     for i in range(len(ids)):
+        if i + AHEAD < len(ids):
+            prefetch_row(table, ids[i + AHEAD])
         _move(table, ids[i], packed, i, True)
     return packed
 

@@ -4,7 +4,6 @@ import numpy as np
 from numba import prange
 
 from embedlab.core.jit import Floats, Ids, threaded_kernel
-from embedlab.kge.comparators import Twin
 from embedlab.kge.kernels import comparators
 from embedlab.kge.kernels.packing import pack, zeros
 
@@ -12,7 +11,7 @@ _BLOCK = 96
 
 
 @threaded_kernel
-def similarities(twin: Twin, candidates: Floats, queries: Floats, out: Floats) -> None:
+def similarities(twin: int, candidates: Floats, queries: Floats, out: Floats) -> None:
     """Fill `out` [candidates, queries]."""
     packed = pack(queries, np.arange(len(queries)))
     for block in prange(-(-len(candidates) // _BLOCK)):

@@ -7,7 +7,7 @@ from numba import prange
 from numpy.typing import NDArray
 
 from embedlab.core.jit import Floats, Ids, kernel, threaded_kernel
-from embedlab.kge.comparators import Twin
+from embedlab.core.prefetch import AHEAD, prefetch_row
 from embedlab.kge.kernels import comparators
 from embedlab.kge.kernels.losses import loss_of_row
 from embedlab.kge.kernels.maths import F
@@ -18,7 +18,7 @@ from embedlab.kge.losses import EXCLUDED, Loss
 class Scoring(NamedTuple):
     """A score is `offset` + `scale`·similarity."""
 
-    twin: Twin
+    twin: int
     offset: float
     scale: float
 
@@ -26,6 +26,7 @@ class Scoring(NamedTuple):
 @threaded_kernel
 def gather(table: Floats, ids: Ids, out: Floats) -> None:
     for i in prange(len(ids)):
+        prefetch_row(table, ids[min(i + AHEAD, len(ids) - 1)])
         row = ids[i]
         for d in range(table.shape[1]):
             out[i, d] = table[row, d]

@@ -22,3 +22,36 @@ stages:
         - graphs.${key}
       outs:
         - data/graphs/${key}
+
+  kge:
+    foreach: ${kge}
+    do:
+      cmd: embedlab kge train --params kge.${key} --out models/kge/${key} --report reports/kge/${key}
+      deps:
+        - data/graphs/${item.graph}
+        - src/embedlab/core
+        - src/embedlab/kge
+        - src/embedlab/jobs
+      params:
+        - kge.${key}
+      outs:
+        - models/kge/${key}
+      metrics:
+        - reports/kge/${key}/metrics.json
+      plots:
+        - reports/kge/${key}/curves:
+            x: epoch
+
+  predictions:
+    foreach: ${predictions}
+    do:
+      cmd: embedlab kge predict --params predictions.${key} --out exports/predictions/${key}
+      deps:
+        - models/kge/${item.model}
+        - src/embedlab/core
+        - src/embedlab/kge
+        - src/embedlab/jobs
+      params:
+        - predictions.${key}
+      outs:
+        - exports/predictions/${key}

@@ -12,3 +12,24 @@ graphs:
       - {head: gene_symbol, relation: causes, tail: disease_id, head_type: gene, tail_type: disease}
       - {head: disease_id, relation: shows, tail: hpo_name, head_type: disease, tail_type: phenotype}
     missing: ["-"]
+
+kge:
+  complex:
+    graph: hpo
+    model: complex
+    dim: 128
+    epochs: 8
+    regularisation: 0.005
+  transe:
+    graph: hpo
+    model: transe
+    dim: 128
+    epochs: 4
+
+predictions:
+  fbn1:
+    model: complex
+    head: FBN1
+    relation: has
+    candidates: phenotype
+    top: 20

@@ -1,15 +1,20 @@
 """`embedlab kge`: knowledge-graph embeddings."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from embedlab.jobs.call import Result
+from embedlab.jobs.kge_settings import KgeEvaluateSettings, KgePredictSettings, KgeTrainSettings
 from embedlab.kge.settings import PrepareSettings
 from embedlab_cli.command import Out, Request, job_command
+from embedlab_cli.output import print_rows
 
 app = typer.Typer(help="Knowledge-graph embeddings.", no_args_is_help=True)
+
+_GRAPH_HELP = "A prepared graph, or anything that `prepare` takes."
+_MODEL_HELP = "A model folder, or a runs:/ URI."
 
 
 @job_command(app, PrepareSettings, section="graphs", flags=["encoding", "holdout_relations"])
@@ -19,7 +24,107 @@ def prepare(
     *,
     out: Out,
 ) -> Result:
-    """Turn triples or a table into a graph with train, valid and test splits."""
-    from embedlab.jobs.kge import prepare
+    """Turn triples or a table into a graph with train, valid and test splits.
+
+    Example: embedlab kge prepare my.tsv --out graph
+    """
+    from embedlab.jobs.kge_prepare import prepare
 
     return prepare(request.input("path", source), out, request.settings, request.call)
+
+
+@job_command(
+    app,
+    KgeTrainSettings,
+    section="kge",
+    flags=[
+        *("model", "norm", "dim", "epochs", "max_seconds", "batch_size", "negatives", "loss"),
+        *("learning_rate", "workers", "device", "engine", "seed", "init_from", "encoding"),
+    ],
+)
+def train(
+    request: Request[KgeTrainSettings],
+    graph: Annotated[Path | None, typer.Argument(help=_GRAPH_HELP)] = None,
+    *,
+    out: Out,
+) -> Result:
+    """Train a model, then score it on valid and test.
+
+    Settings that you leave out come from the model's recipe, scaled to the graph. A training that
+    was stopped resumes when you run the same command again.
+
+    Example: embedlab kge train my.tsv --out model
+    """
+    from embedlab.jobs.kge import train
+
+    return train(request.input("graph", graph), out, request.settings, request.call)
+
+
+@job_command(
+    app,
+    KgeEvaluateSettings,
+    section=None,
+    flags=["splits", "candidates", "relations", "model_class", "device", "engine", "encoding"],
+)
+def evaluate(
+    request: Request[KgeEvaluateSettings],
+    model: Annotated[Path, typer.Argument(help=_MODEL_HELP)],
+    graph: Annotated[Path, typer.Argument(help=_GRAPH_HELP)],
+) -> Result:
+    """Filtered ranking: overall, by relation and by direction.
+
+    Example: embedlab kge evaluate model graph --relations treats --candidates Compound
+    """
+    from embedlab.jobs.kge import evaluate
+
+    return evaluate(model, graph, request.settings, request.call)
+
+
+@job_command(
+    app,
+    KgePredictSettings,
+    section="predictions",
+    flags=[
+        *("head", "relation", "tail", "queries", "top", "include_known"),
+        *("candidates", "relations", "names", "model_class", "encoding"),
+    ],
+)
+def predict(
+    request: Request[KgePredictSettings],
+    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write a CSV file here, and record a run.")
+    ] = None,
+    style: Annotated[
+        Literal["table", "tsv", "json"], typer.Option("--format", help="How to print the answers.")
+    ] = "table",
+) -> Result | None:
+    """The best completions of a triple, given any two of its parts.
+
+    Example: embedlab kge predict model --head aspirin --relation treats
+    """
+    from embedlab.jobs.kge_predict import answer, predict
+
+    if out:
+        return predict(request.input("model", model), out, request.settings, request.call)
+    rows = answer(request.input("model", model), request.settings)
+    if request.as_json:
+        return Result({"predictions": len(rows)}, tables={"predictions": rows})
+    print_rows(rows, style)
+    return None
+
+
+@job_command(app, PrepareSettings, section=None, flags=["encoding"])
+def import_(
+    request: Request[PrepareSettings],
+    checkpoint: Annotated[Path, typer.Argument(help="The folder that DGL-KE saved.")],
+    graph: Annotated[Path, typer.Option(help=f"{_GRAPH_HELP} It needs DGL-KE's id maps.")],
+    out: Out,
+) -> Result:
+    """Turn a DGL-KE checkpoint into a model.
+
+    Example: embedlab kge import ckpts/RotatE_my_0 --graph data/my --out model
+    """
+    from embedlab.jobs.kge import import_
+
+    return import_(checkpoint, graph, out, request.settings, request.call)

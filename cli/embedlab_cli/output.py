@@ -2,11 +2,12 @@
 
 import json
 import logging
+import re
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 from embedlab.core.reporter import Reporter
 from embedlab.jobs.call import Result
@@ -43,19 +44,32 @@ def print_result(result: Result, *, as_json: bool) -> None:
         print(f"{name:{width}}  {_shown(value)}")
 
 
+def print_rows(rows: Sequence[Mapping[str, Any]], style: Literal["table", "tsv", "json"]) -> None:
+    if style == "json":
+        print(json.dumps(rows))
+    elif not rows:
+        print("There are no answers.", file=sys.stderr)
+    elif style == "tsv":
+        for cells in [list(rows[0]), *(row.values() for row in rows)]:
+            print("\t".join("" if cell is None else _printable(str(cell)) for cell in cells))
+    else:
+        print_table(rows)
+
+
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    if not rows:
+    filled = {name: value for row in rows for name, value in row.items() if value is not None}
+    if not (names := [name for row in rows[:1] for name in row if name in filled]):
         return
     table = Table(box=None, pad_edge=False)
-    for name, value in rows[0].items():
-        number = isinstance(value, int | float) and not isinstance(value, bool)
+    for name in names:
+        number = isinstance(filled[name], int | float) and not isinstance(filled[name], bool)
         table.add_column(name, justify="right" if number else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_shown(value)) for value in row.values()))
+        table.add_row(*(Text(_shown(row[name])) for name in names))
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
@@ -66,8 +80,12 @@ def _shown(value: Any) -> str:
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
     if isinstance(value, int):
         return f"{value:,}"
-    # A label's control characters must not drive the terminal.
-    return "".join(c if c >= " " and not "\x7f" <= c <= "\x9f" else repr(c)[1:-1] for c in value)
+    return "*" if value is None else _printable(value)
+
+
+def _printable(text: str) -> str:
+    """A label's control characters must neither drive the terminal nor break a row."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
 @contextmanager

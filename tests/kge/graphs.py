@@ -1,9 +1,13 @@
 """Small graphs for tests."""
 
 import numpy as np
+import torch
 
 from embedlab.kge.graph import Graph, Labels
+from embedlab.kge.models import MODELS
 from embedlab.kge.settings import MODEL_NAMES
+from embedlab.kge.trained import TrainedModel
+from embedlab.kge.weights import Weights
 
 VARIANTS = [(name, norm) for name in MODEL_NAMES for norm in ((1, 2) if "trans" in name else (2,))]
 
@@ -28,3 +32,27 @@ def write_shop(path, *, people=120, seed=0):
             lines.append(f"Person::{person}\tbuys\tGood::{club}{good}\n")
     path.write_text("".join(lines))
     return path
+
+
+def facts(graph, split=None):
+    entities, relations = graph.labels.entities, graph.labels.relations
+    triples = graph.facts if split is None else graph.split(split)
+    return {(entities[h], relations[r], entities[t]) for h, r, t in triples}
+
+
+def write_folder(folder, **files):
+    for name, text in files.items():
+        (folder / name.replace("_", ".")).write_text(text)
+    return folder
+
+
+def random_model(graph, name, *, norm=2, dim=6, reciprocal=False, seed=0):
+    """Untrained, with weights of ordinary size."""
+    model = MODELS[name](dim, norm=norm, margin=3.0)
+    sizes = len(graph.labels.entities), len(graph.labels.relations)
+    weights = Weights.initial(model, *sizes, reciprocal=reciprocal, seed=seed)
+    generator = torch.Generator().manual_seed(seed)
+    for table in (weights.entities, weights.relations):
+        table.uniform_(-1, 1, generator=generator)
+    settings = {"model": name, "norm": norm, "dim": dim, "margin": 3.0, "reciprocal": reciprocal}
+    return TrainedModel(weights, graph.labels, graph.facts, settings)

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from kge.graphs import VARIANTS, random_graph
 
 from embedlab.kge.batches import Sampler
+from embedlab.kge.model import Side
 from embedlab.kge.models import model_class
 from embedlab.kge.recipes import recipe_for
 from embedlab.kge.scoring import Scorer
 from embedlab.kge.settings import TrainSettings
-from embedlab.kge.model import Side
 from embedlab.kge.stepping import Stepper
 from embedlab.kge.weights import Weights
+from kge.graphs import VARIANTS, random_graph
 
 GRAPH = random_graph(entities=90, relations=4, triples=400, weighted=True)
 
@@ -51,7 +51,9 @@ def assert_same_steps(compiled, reference, batches):
             sums.fill_(0.01)
         stepper.step(batches[0])
     assert not torch.equal(before, reference.weights.entities)
-    torch.testing.assert_close(compiled.weights.tensors(), reference.weights.tensors(), rtol=0, atol=1e-4)
+    torch.testing.assert_close(
+        compiled.weights.tensors(), reference.weights.tensors(), rtol=0, atol=1e-4
+    )
     torch.testing.assert_close(compiled.state, reference.state, rtol=1e-3, atol=1e-6)
 
 
@@ -75,7 +77,9 @@ def test_scores_agree(model, norm):
     anchors, relations = np.arange(40), np.arange(40) % 4
     for side in Side:
         ours, theirs = (
-            torch.cat([v.clone() for _, v in Scorer(s.engine).candidates(anchors, relations, side)], 1)
+            torch.cat(
+                [v.clone() for _, v in Scorer(s.engine).candidates(anchors, relations, side)], 1
+            )
             for s in pair
         )
         torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)

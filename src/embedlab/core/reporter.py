@@ -1,5 +1,7 @@
 """How a computation announces its progress and its metrics."""
 
+import hashlib
+import re
 from collections.abc import Mapping
 from typing import Protocol
 
@@ -39,3 +41,12 @@ def is_timing(metric: str) -> bool:
 
 def prefixed(prefix: str, metrics: Mapping[str, float]) -> Metrics:
     return {f"{prefix}/{name}": value for name, value in metrics.items()}
+
+
+def metric_word(label: str) -> str:
+    """A user's label as one part of a metric's name, which MLflow keeps to a few characters.
+
+    A label that has to be changed gets a short hash, so that no two labels share a word.
+    """
+    word = re.sub(r"[^A-Za-z0-9_.-]+", "_", label)[:80].strip(".")
+    return word if word == label else f"{word}-{hashlib.sha256(label.encode()).hexdigest()[:6]}"

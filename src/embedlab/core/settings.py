@@ -54,7 +54,7 @@ class Settings(BaseModel):
 
     def portable(self) -> dict[str, Any]:
         """The settings as JSON values, without paths: what an output may record."""
-        return self.model_dump(mode="json", exclude={k for k, v in self if isinstance(v, Path)})
+        return self.model_dump(mode="json", exclude=set(self.files()))
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:

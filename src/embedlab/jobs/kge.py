@@ -1,27 +1,86 @@
-"""The jobs behind `embedlab kge`."""
+"""The jobs that make and score graph models."""
 
-import logging
 from pathlib import Path
 
+from embedlab.core.manifest import kind_of
+from embedlab.core.sheets import write_csv
 from embedlab.jobs.call import Call, Result
-from embedlab.jobs.job import running
-from embedlab.kge.graph import SPLITS
+from embedlab.jobs.job import Job, running
+from embedlab.jobs.kge_settings import KgeEvaluateSettings, KgeTrainSettings
+from embedlab.kge import dglke, evaluating, training
+from embedlab.kge.graph import Graph
+from embedlab.kge.pictures import draw_by_relation
 from embedlab.kge.preparing import read_graph
+from embedlab.kge.query_files import choose_candidates
 from embedlab.kge.settings import PrepareSettings
 from embedlab.kge.splitting import leakage
+from embedlab.kge.trained import load
 
-log = logging.getLogger(__name__)
+
+def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Result:
+    inputs = {"graph": graph}
+    with running("kge train", settings, call, inputs=inputs, out=out, publish_as="model") as job:
+        data = _read_graph(job, settings)
+        earlier = None
+        if settings.init_from:
+            own_code = settings.model if "model_code" in job.inputs else None
+            earlier = load(job.inputs["init_from"], model_class=own_code)
+        resolved = training.resolve(settings, data, earlier)
+        job.run.settings(resolved.model_dump(mode="json", exclude_none=True))
+        model = training.train(
+            data, resolved, init_from=earlier, reporter=job.reporter, checkpoints=job.checkpoints
+        )
+        evaluation = evaluating.evaluate(
+            model, data, device=settings.device, engine=settings.engine, reporter=job.reporter
+        )
+        model.save(job.folder)
+        job.result.metrics.update(model.metrics)
+        _record(job, evaluation)
+    return job.result
 
 
-def prepare(source: Path, out: Path, settings: PrepareSettings, call: Call) -> Result:
-    with running("kge prepare", settings, call, inputs={"source": source}, out=out) as job:
-        graph = read_graph(job.inputs["source"], settings)
-        graph.save(job.folder, settings=settings.portable())
+def evaluate(model: Path, graph: Path, settings: KgeEvaluateSettings, call: Call) -> Result:
+    with running("kge evaluate", settings, call, inputs={"model": model, "graph": graph}) as job:
+        trained = load(job.inputs["model"], model_class=settings.model_class)
+        evaluation = evaluating.evaluate(
+            trained,
+            _read_graph(job, settings),
+            splits=list(dict.fromkeys(settings.splits)),
+            candidates=choose_candidates(settings, trained.labels),
+            relations=settings.relations,
+            device=settings.device,
+            engine=settings.engine,
+            reporter=job.reporter,
+        )
+        _record(job, evaluation)
+        job.result.tables["by_relation"] = evaluation.by_relation
+    return job.result
+
+
+def import_(
+    checkpoint: Path, graph: Path, out: Path, settings: PrepareSettings, call: Call
+) -> Result:
+    inputs = {"checkpoint": checkpoint, "graph": graph}
+    with running("kge import", settings, call, inputs=inputs, out=out, publish_as="model") as job:
+        data = _read_graph(job, settings)
+        model = dglke.import_dglke(job.inputs["checkpoint"], data)
+        job.run.settings(model.settings)
+        model.save(job.folder)
         job.result.metrics.update(
-            entities=len(graph.labels.entities),
-            relations=len(graph.labels.relations),
-            triples=len(graph.facts),
-            **{f"{name}/triples": len(graph.split(name)) for name in SPLITS},
-            **leakage(graph),
+            entities=len(data.labels.entities), relations=len(data.labels.relations)
         )
     return job.result
+
+
+def _read_graph(job: Job, settings: PrepareSettings) -> Graph:
+    graph = read_graph(job.inputs["graph"], settings)
+    if kind_of(job.inputs["graph"]) != "graph":
+        leakage(graph)  # warns, as `prepare` would have
+    return graph
+
+
+def _record(job: Job, evaluation: evaluating.Evaluation) -> None:
+    job.result.metrics.update(evaluation.metrics)
+    if rows := evaluation.by_relation:
+        write_csv(job.attachments / "by_relation.csv", list(rows[0]), rows)
+        draw_by_relation(rows, job.attachments / "by_relation.png")

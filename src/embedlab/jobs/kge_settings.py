@@ -1,3 +1,40 @@
-from embedlab.kge.settings import PrepareSettings
+"""The settings of each graph command. Those that read a graph take `prepare`'s too."""
 
-KgeTrainSettings = KgePredictSettings = PrepareSettings
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from embedlab.core.settings import setting
+from embedlab.kge.settings import AnswerSettings, ComputeSettings, PrepareSettings, TrainSettings
+
+
+class KgeTrainSettings(PrepareSettings, TrainSettings):
+    init_from: Path | None = setting(
+        None, "An earlier model, as a folder or a runs:/ URI. Labels it knows keep their vectors."
+    )
+
+
+class KgeEvaluateSettings(PrepareSettings, ComputeSettings, AnswerSettings):
+    splits: list[Literal["train", "valid", "test"]] = setting(
+        ["valid", "test"], "The splits to rank.", min_length=1
+    )
+
+
+class KgePredictSettings(ComputeSettings, AnswerSettings):
+    head: str | None = setting(None, "The label of the head. Give two parts, or all three.")
+    relation: str | None = setting(None, "The label of the relation.")
+    tail: str | None = setting(None, "The label of the tail.")
+    queries: Path | None = setting(
+        None, "A file of triples to score, or of queries with ? for the part that is asked for."
+    )
+    top: int = setting(10, "Answers to each query.", ge=1)
+    include_known: bool = setting(False, "Keep the answers that the graph already holds.")
+    names: Path | None = setting(None, "A two-column file of labels and their display names.")
+
+    @model_validator(mode="after")
+    def _check_question(self) -> Self:
+        given = sum(part is not None for part in (self.head, self.relation, self.tail))
+        if (given > 0) if self.queries else (given < 2):
+            raise ValueError("give two of `head`, `relation` and `tail`, or else `queries`.")
+        return self

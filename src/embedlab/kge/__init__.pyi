@@ -1,3 +1,16 @@
+from .comparators import L1 as L1
+from .comparators import L2 as L2
+from .comparators import Dot as Dot
+from .comparators import Modulus as Modulus
+from .complex_numbers import complex_product as complex_product
+from .evaluating import evaluate as evaluate
 from .graph import Graph as Graph
+from .model import Model as Model
+from .model import Side as Side
+from .predicting import Prediction as Prediction
 from .preparing import read_graph as read_graph
 from .settings import PrepareSettings as PrepareSettings
+from .settings import TrainSettings as TrainSettings
+from .trained import TrainedModel as TrainedModel
+from .trained import load as load
+from .training import train as train

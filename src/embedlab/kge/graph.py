@@ -125,3 +125,11 @@ def distinct_rows(triples: Triples, weights: NDArray[np.float32] | None = None) 
     first = np.ones(len(order), dtype=bool)
     first[1:] = np.diff(triples[order], axis=0).any(axis=1)
     return order[first]
+
+
+def renumbered(
+    triples: Triples, entities: NDArray[np.int32], relations: NDArray[np.int32]
+) -> Triples:
+    """`entities` and `relations` hold the new id for each old one."""
+    head, relation, tail = triples.T
+    return np.stack([entities[head], relations[relation], entities[tail]], axis=1)

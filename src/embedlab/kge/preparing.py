@@ -13,7 +13,7 @@ from embedlab.core.manifest import kind_of
 from embedlab.core.splits import data_files, given_splits
 from embedlab.core.tables import read_mapping
 from embedlab.kge import id_maps
-from embedlab.kge.graph import SPLITS, Graph, Labels, distinct_rows, ids_among
+from embedlab.kge.graph import SPLITS, Graph, Labels, distinct_rows, ids_among, renumbered
 from embedlab.kge.settings import PrepareSettings
 from embedlab.kge.splitting import draw_splits
 from embedlab.kge.triple_files import Read, TripleReader
@@ -27,7 +27,7 @@ def read_graph(source: str | os.PathLike[str], settings: PrepareSettings | None 
     if kind_of(source) not in (None, "sample"):
         graph = Graph.load(source)
         for key, field in PrepareSettings.model_fields.items():
-            if getattr(settings, key) != field.default:
+            if key != "encoding" and getattr(settings, key) != field.default:
                 message = f"this graph is already prepared. Give `{key}` to `kge prepare` instead."
                 raise EmbedlabError(message, source)
         return graph
@@ -80,8 +80,7 @@ def _number(
 
 
 def _renumbered(read: Read, entities: NDArray[np.int32], relations: NDArray[np.int32]) -> Read:
-    head, relation, tail = read.triples.T
-    triples = np.stack([entities[head], relations[relation], entities[tail]], axis=1)
+    triples = renumbered(read.triples, entities, relations)
     return Read(triples, read.weights).select(distinct_rows(triples, read.weights))
 
 

@@ -1,9 +1,10 @@
 """The settings of the graph jobs."""
 
+import os
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
@@ -150,3 +151,33 @@ class TrainSettings(ComputeSettings):
     def files(self) -> dict[str, Path]:
         module = {"model_code": plugin_file(self.model)} if is_plugin(self.model) else {}
         return super().files() | module
+
+
+class AnswerSettings(Settings):
+    """Which answers a model may give."""
+
+    candidates: str | None = setting(
+        None, "Answer only with the entities of this type, or those in this file of labels."
+    )
+    relations: Annotated[list[str], Field(min_length=1)] | None = setting(
+        None, "Keep to these relations."
+    )
+    encoding: Encoding = "utf-8"
+    model_class: str | None = setting(
+        None, "For a model of your own, its module:Class. A folder alone never imports code."
+    )
+
+    @field_validator("model_class")
+    @classmethod
+    def _check_model_class(cls, name: str | None) -> str | None:
+        if name is not None and not is_plugin(name):
+            raise ValueError("expected module:Class")
+        return name
+
+    def files(self) -> dict[str, Path]:
+        files = super().files()
+        if self.candidates and os.path.isfile(self.candidates):  # noqa: PTH113  (never raises)
+            files["candidates"] = Path(self.candidates)
+        if self.model_class:
+            files["model_code"] = plugin_file(self.model_class)
+        return files

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from embedlab.core.devices import find_device
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
 from embedlab.core.manifest import read_floats, read_manifest, write_manifest
@@ -54,11 +55,16 @@ class TrainedModel:
         """
         among = None if candidates is None else self.labels.among(candidates)
         query = Query.of(self.labels, head, relation, tail)
-        return self.predictor().predict([query], top=top, among=among, include_known=include_known)
+        predictor = self.predictor(queries=1)
+        return predictor.predict([query], top=top, among=among, include_known=include_known)
 
-    def predictor(self) -> Predictor:
-        # One query is answered sooner than the kernels would be loaded.
-        return Predictor(Scorer(engine_for(self.weights, "reference")), self.labels, self.facts)
+    def predictor(
+        self, *, queries: int, device: str = "cpu", engine: str | None = None
+    ) -> Predictor:
+        # A few queries are answered sooner than the kernels would be loaded.
+        engine = engine or ("reference" if queries < 100 else None)
+        scorer = Scorer(engine_for(self.weights.to(find_device(device)), engine))
+        return Predictor(scorer, self.labels, self.facts)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         folder, weights = Path(folder), self.weights

@@ -1,0 +1,20 @@
+"""Writing CSV files that are safe to open in a spreadsheet."""
+
+import csv
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([_inert(row[column]) for column in columns] for row in rows)
+
+
+def _inert(cell: Any) -> Any:
+    # An apostrophe gets one too, so that dropping the first always gives the text back.
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@", "'"))
+    return f"'{cell}" if risky else cell

@@ -1,0 +1,58 @@
+"""Predictions: printed at once, or saved and recorded as a job."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from embedlab.core.manifest import write_manifest
+from embedlab.core.sheets import write_csv
+from embedlab.jobs.call import Call, Result
+from embedlab.jobs.inputs import on_disk
+from embedlab.jobs.job import running
+from embedlab.jobs.kge_settings import KgePredictSettings
+from embedlab.kge.predicting import Query
+from embedlab.kge.query_files import choose_candidates, read_names, read_queries
+from embedlab.kge.trained import load
+
+COLUMNS = ("head", "relation", "tail", "rank", "label", "name", "score", "known")
+
+
+def answer(model: Path, settings: KgePredictSettings) -> list[dict[str, Any]]:
+    """A row of `COLUMNS` for each prediction. Nothing is written or recorded."""
+    with on_disk(model) as folder:
+        trained = load(folder, model_class=settings.model_class)
+    labels = trained.labels
+    if settings.queries:
+        queries = read_queries(settings.queries, labels, settings.encoding)
+    else:
+        queries = [Query.of(labels, settings.head, settings.relation, settings.tail)]
+    names = read_names(settings.names, labels, settings.encoding) if settings.names else {}
+    candidates = choose_candidates(settings, labels)
+    relations = np.unique(
+        [labels.relation(name) for name in settings.relations or labels.relations]
+    )
+    predictor = trained.predictor(
+        queries=len(queries), device=settings.device, engine=settings.engine
+    )
+    predictions = predictor.predict(
+        queries,
+        top=settings.top,
+        among=None if candidates is None else labels.among(candidates),
+        relations=relations,
+        include_known=settings.include_known,
+    )
+    rows = (vars(prediction) | {"name": names.get(prediction.label)} for prediction in predictions)
+    return [{column: row[column] for column in COLUMNS} for row in rows]
+
+
+def predict(model: Path, out: Path, settings: KgePredictSettings, call: Call) -> Result:
+    inputs = {"model": model}
+    with running(
+        "kge predict", settings, call, inputs=inputs, out=out, publish_as="predictions"
+    ) as job:
+        rows = answer(job.inputs["model"], settings)
+        write_csv(job.folder / "predictions.csv", COLUMNS, rows)
+        write_manifest(job.folder, "predictions", settings=settings.portable())
+        job.result.metrics["predictions"] = len(rows)
+    return job.result

@@ -1,0 +1,24 @@
+"""The job that prepares a graph. It needs no PyTorch, so it has a module of its own."""
+
+from pathlib import Path
+
+from embedlab.jobs.call import Call, Result
+from embedlab.jobs.job import running
+from embedlab.kge.graph import SPLITS
+from embedlab.kge.preparing import read_graph
+from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.splitting import leakage
+
+
+def prepare(source: Path, out: Path, settings: PrepareSettings, call: Call) -> Result:
+    with running("kge prepare", settings, call, inputs={"source": source}, out=out) as job:
+        graph = read_graph(job.inputs["source"], settings)
+        graph.save(job.folder, settings=settings.portable())
+        job.result.metrics.update(
+            entities=len(graph.labels.entities),
+            relations=len(graph.labels.relations),
+            triples=len(graph.facts),
+            **{f"{name}/triples": len(graph.split(name)) for name in SPLITS},
+            **leakage(graph),
+        )
+    return job.result

@@ -1,0 +1,87 @@
+"""DGL-KE's checkpoints as models."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.jit import Floats
+from embedlab.core.manifest import read_array, read_json
+from embedlab.kge.graph import Graph
+from embedlab.kge.models import MODELS
+from embedlab.kge.trained import TrainedModel
+from embedlab.kge.weights import Weights
+
+_MODELS = {
+    "TransE": ("transe", 2),
+    "TransE_l1": ("transe", 1),
+    "TransE_l2": ("transe", 2),
+    "TransR": ("transr", 1),
+    "DistMult": ("distmult", 2),
+    "ComplEx": ("complex", 2),
+    "RotatE": ("rotate", 2),
+    "RESCAL": ("rescal", 2),
+}
+
+
+def import_dglke(folder: Path, graph: Graph) -> TrainedModel:
+    """`graph` must have been read with the id maps that DGL-KE trained with."""
+    their_name, hidden_dim, gamma = _read_config(folder)
+    name, norm = _MODELS[their_name]
+    entities = _read_rows(folder, "_entity.npy", len(graph.labels.entities), "entities")
+    relations = _read_rows(folder, "_relation.npy", len(graph.labels.relations), "relations")
+    if not graph.numbered:
+        raise EmbedlabError(
+            "the graph has no id maps, so nothing says which row belongs to which label. Put "
+            "DGL-KE's entities.tsv and relations.tsv beside the triples, and prepare it again."
+        )
+    if name == "transr":
+        matrices = _read_rows(folder, "projection.npy", len(relations), "relations")
+        relations = np.concatenate([relations, matrices], axis=1)
+
+    model = MODELS[name](entities.shape[1], norm=norm, margin=gamma)
+    if relations.shape[1] != model.relation_dim or model.dim not in (hidden_dim, 2 * hidden_dim):
+        message = (
+            f"rows of {model.dim} for entities and {relations.shape[1]} for relations do not fit "
+            f"{their_name} with a dimension of {hidden_dim}."
+        )
+        raise EmbedlabError(message, folder)
+    weights = Weights(
+        model, torch.tensor(entities), torch.tensor(relations), torch.ones(1, 1), False
+    )
+    settings = {"model": name, "norm": norm, "dim": model.dim, "margin": gamma, "reciprocal": False}
+    return TrainedModel(weights, graph.labels, graph.facts, settings)
+
+
+def _read_config(folder: Path) -> tuple[str, int, float]:
+    """The model's name, its dimension and γ. Release 0.1.2 and later ones name the first two apart."""
+    path = folder / "config.json"
+    if not path.is_file():
+        raise EmbedlabError("this is not a DGL-KE checkpoint: it has no config.json.", folder)
+    config = read_json(path)
+
+    def value(kind: Any, *keys: str) -> Any:
+        for key in keys:
+            if isinstance(config, dict) and isinstance(config.get(key), kind):
+                return config[key]
+        raise EmbedlabError(f"this is not DGL-KE's config: it has no {' or '.join(keys)}.", path)
+
+    if (name := value(str, "model_name", "model")) not in _MODELS:
+        raise EmbedlabError(f"cannot import {name!r}, only {', '.join(_MODELS)}.", path)
+    return name, value(int, "hidden_dim", "emb_size"), float(value(int | float, "gamma"))
+
+
+def _read_rows(folder: Path, ending: str, count: int, what: str) -> Floats:
+    paths = list(folder.glob(f"*{ending}"))
+    if len(paths) != 1:
+        message = f"a DGL-KE checkpoint has one file ending in {ending}, and this has {len(paths)}."
+        raise EmbedlabError(message, folder)
+    rows = read_array(paths[0])
+    if rows.ndim != 2 or rows.dtype.kind != "f" or not np.isfinite(rows).all():
+        raise EmbedlabError("expected a matrix of finite numbers.", paths[0])
+    if len(rows) != count:
+        message = f"this has {len(rows):,} rows, so it does not fit the graph's {count:,} {what}."
+        raise EmbedlabError(message, paths[0])
+    return rows.astype(np.float32)

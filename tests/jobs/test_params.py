@@ -1,0 +1,58 @@
+import pytest
+
+from kge.graphs import write_shop
+
+GOOD = """\
+graphs:
+  shop:
+    path: shop.tsv
+kge:
+  small:
+    graph: shop
+    dim: 8
+    epochs: 2
+    learning_rate: 1e-1
+my_own_stage: {anything: 1}
+"""
+
+
+def test_flags_beat_the_entry_which_beats_the_defaults(embedlab, workdir, client):
+    write_shop(workdir / "shop.tsv")
+    (workdir / "params.yaml").write_text("\ufeff" + GOOD.replace("\n", "\r\n"))
+    assert embedlab("check").out == "params.yaml is valid: graphs.shop, kge.small\n"
+    embedlab("kge prepare --params graphs.shop --out data/graphs/shop")
+    result = embedlab("kge train --params kge.small --out m --dim 4 -S epochs=1 --json").json
+    run = client.get_run(result["run_id"])
+    expected = {"dim": "4", "epochs": "1", "learning_rate": "0.1", "model": "complex"}
+    assert expected.items() <= run.data.params.items()
+    assert run.info.run_name == "small"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "dim: 8",
+            "dims: 8",
+            "params.yaml:7: kge.small: unknown setting 'dims'. Did you mean 'dim'?",
+        ),
+        (
+            "epochs: 2",
+            "epochs: two",
+            "params.yaml:8: kge.small: epochs: Input should be a valid integer",
+        ),
+        ("graph: shop", "graph: shops", "params.yaml:6: kge.small: `graphs` has no entry 'shops'"),
+        ("    graph: shop\n", "", "params.yaml:5: kge.small: `graph` is required"),
+        ("small:", "lr0.5:", "params.yaml:5: kge.lr0.5: the name 'lr0.5' must be a letter"),
+        ("small:", "2024:", "params.yaml:5: kge.2024: the name 2024 must be a letter"),
+        ("graphs:", "graph:", "params.yaml:1: graph: unknown section. Did you mean 'graphs'?"),
+        ("my_own", "predictions:\nmy_own", "params.yaml:10: predictions: expected named entries"),
+        ("epochs: 2", "dim: 2", "params.yaml:8: this is not valid YAML"),
+    ],
+)
+def test_faults_are_reported_with_their_line(embedlab, workdir, old, new, message):
+    (workdir / "params.yaml").write_text(GOOD.replace(old, new))
+    for command in ("check", "kge prepare --params graphs.shop --out g"):
+        outcome = embedlab(command)
+        assert outcome.status == 1
+        assert message in outcome.err

@@ -1,0 +1,92 @@
+"""The project's own dvc.yaml, run by the real DVC on a small graph."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from embedlab.jobs.sections import SECTIONS
+from kge.graphs import write_shop
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def project(workdir):
+    for name in ("dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"):
+        (workdir / name).parent.mkdir(exist_ok=True)
+        shutil.copy(CHECKOUT / name, workdir / name)
+    shutil.copytree(CHECKOUT / "src", workdir / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    write_shop(workdir / "shop.tsv")
+    subprocess.run(["git", "init", "-q"], check=True)
+    subprocess.run(["git", "add", "."], check=True)
+    return workdir
+
+
+def write_params(**sections):
+    YAML().dump({name: {} for name in SECTIONS} | sections, Path("params.yaml"))
+
+
+def dvc(*arguments, status=0):
+    done = subprocess.run(["dvc", *arguments], capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done.stdout + done.stderr
+
+
+def stages_run():
+    return re.findall(r"Running stage '(.+)'", dvc("repro"))
+
+
+def test_repro_runs_what_changed_and_mlflow_has_dvcs_hashes(project, client):
+    graphs = {"shop": {"path": "shop.tsv"}}
+    kge = {name: {"graph": "shop", "model": name, "epochs": 2} for name in ("complex", "transe")}
+    predictions = {"ask": {"model": "complex", "head": "Person::1", "relation": "buys"}}
+    write_params(graphs=graphs, kge=kge, predictions=predictions)
+    assert stages_run() == ["graphs@shop", "kge@complex", "kge@transe", "predictions@ask"]
+    assert stages_run() == []
+    untracked = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard"], text=True)
+    assert untracked.split() == ["dvc.lock", "params.yaml"]
+
+    shown = json.loads(dvc("metrics", "show", "--json"))[""]["data"]
+    lock = YAML().load(Path("dvc.lock"))["stages"]
+    experiment = client.get_experiment_by_name("kge train").experiment_id
+    for name in kge:
+        (run,) = client.search_runs([experiment], f"tags.`dvc.stage` = 'kge@{name}'")
+        assert (
+            shown[f"reports/kge/{name}/metrics.json"]["data"]["test/mrr"]
+            == run.data.metrics["test/mrr"]
+        )
+        stage = lock[f"kge@{name}"]
+        hashes = {entry["path"]: entry["md5"] for entry in stage["deps"] + stage["outs"]}
+        assert run.data.tags["input.graph.hash"] == hashes["data/graphs/shop"]
+        assert run.data.tags["output.hash"] == hashes[f"models/kge/{name}"]
+
+    kge["transe"]["dim"] = 8
+    write_params(graphs=graphs, kge=kge, predictions=predictions)
+    assert stages_run() == ["kge@transe"]
+
+
+def test_files_that_dvc_would_miss_are_pointed_out(project):
+    shutil.copy("shop.tsv", "my shop.tsv")
+    (project / "types.tsv").write_text("Club::1\tclub\n")
+    write_params(graphs={"shop": {"path": "my shop.tsv", "types": "types.tsv"}})
+    log = dvc("repro", status=255)
+    assert "Run: dvc add 'my shop.tsv'" in log
+    line = re.search(r'Add this line to `deps` of the stage `graphs`:\n(.*"types.tsv")', log)[1]
+    stages = project / "dvc.yaml"
+    stages.write_text(
+        stages.read_text().replace("- ${item.path}\n", f"- ${{item.path}}\n{line}\n", 1)
+    )
+    assert stages_run() == ["graphs@shop"]
+
+
+def test_the_default_graph(embedlab, workdir):
+    shutil.copy(CHECKOUT / "params.yaml", workdir)
+    assert set(YAML().load(CHECKOUT / "params.yaml")) == set(SECTIONS)
+    assert embedlab("samples hpo --out data/samples/hpo").status == 0
+    metrics = embedlab("kge prepare --params graphs.hpo --out g --json").json["metrics"]
+    assert (metrics["entities"], metrics["relations"], metrics["triples"]) == (24_233, 3, 480_276)

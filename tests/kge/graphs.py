@@ -22,7 +22,7 @@ def random_graph(*, entities, relations, triples, weighted=False, seed=0):
 
 
 def write_shop(path, *, people=120, seed=0):
-    """A graph that can be learnt: each person buys most goods of one of six clubs, and no others."""
+    """A graph that can be learnt: each person buys most goods of one of six clubs."""
     rng = np.random.default_rng(seed)
     lines = []
     for person in range(people):

@@ -48,14 +48,8 @@ def test_corrections_are_the_chance_of_being_a_candidate(by_relation):
     np.testing.assert_allclose(counts / len(drawn), chances, atol=0.04)
 
 
-@pytest.mark.parametrize("mask_known", [False, True])
-def test_true_answers_are_no_negatives(mask_known):
-    known = set(map(tuple, GRAPH.train.tolist()))
-    known |= {(t, r + 5, h) for h, r, t in known}
-    for batch in batches([1], negatives=10, mask_known=mask_known):
-        rows = zip(batch.anchors[0], batch.relations[0], batch.answers[0], strict=True)
-        expected = [
-            [(h, r, c) in known if mask_known else c == t for c in batch.negatives[0]]
-            for h, r, t in rows
-        ]
-        assert batch.excluded[0].tolist() == expected
+def test_each_query_finds_its_own_entities_among_the_candidates():
+    for batch in batches([1], negatives=10):
+        columns = {entity: column for column, entity in enumerate(batch.negatives[0])}
+        rows = zip(batch.anchors[0], batch.answers[0], strict=True)
+        assert batch.own_columns[0].tolist() == [[columns[h], columns.get(t, -1)] for h, t in rows]

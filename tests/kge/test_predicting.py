@@ -39,7 +39,7 @@ def test_any_two_parts_give_the_best_thirds(asked, include_known):
 
 
 def test_an_unknown_label_gets_the_nearest_spellings(saved):
-    with pytest.raises(EmbedlabError, match="unknown entity 'E11'. Did you mean 'e11'"):
+    with pytest.raises(EmbedlabError, match=r"unknown entity 'E11'\. Did you mean 'e11'"):
         saved.predict(head="E11", relation="r0")
 
 

@@ -96,7 +96,7 @@ def test_a_heavier_triple_wins(tmp_path):
         (tmp_path / "g.csv").write_text(
             f"head,relation,tail,weight\na,r,{heavy},9\na,r,{light},1\n"
         )
-        model = fit(read_graph(tmp_path / "g.csv"), epochs=60, mask_known=False)
+        model = fit(read_graph(tmp_path / "g.csv"), epochs=60)
         assert model.predict(head="a", relation="r", include_known=True)[0].label == heavy
 
 

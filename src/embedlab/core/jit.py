@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,10 @@ from typing import Any, TypeVar, cast
 import torch  # isort: skip
 import numba
 import numpy as np
+from numba.core import event
 from numpy.typing import NDArray
+
+log = logging.getLogger(__name__)
 
 Floats = NDArray[np.float32]
 Ids = NDArray[np.int64]
@@ -19,6 +23,23 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # All of fast-math but "no NaN" and "no infinity", so that divergence stays visible.
 _FAST_MATH = {"reassoc", "contract", "arcp", "afn", "nsz"}
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the one long pause. Kernels that come from the cache raise no such event."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("embedlab."):
+            self.given = True
+            log.info("Compiling kernels for this processor. Later runs reuse them.")
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing to add."""
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Function) -> Function:

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from embedlab.core.jit import Floats, Ids, kernel
-from embedlab.kge.answers import KnownAnswers, ends
+from embedlab.core.jit import Floats, Ids
+from embedlab.kge.answers import ends
 from embedlab.kge.graph import Graph
 from embedlab.kge.model import Side
 from embedlab.kge.recipes import Recipe
@@ -34,8 +33,9 @@ class Batch:
     """[chunks, m], or [1, m] if all chunks share them."""
     corrections: Floats | None = None
     """[m], added to the negatives' scores."""
-    excluded: NDArray[np.bool_] | None = None
-    """[chunks, n, m]: the negatives that are true answers."""
+    own_columns: Ids | None = None
+    """[chunks, n, 2], with `corrections`: where a query's entity and its answer stand among the
+    negatives, or -1. The first is not corrected, and the second is no negative."""
     dropout: Floats | None = None
     """[chunks, n, dim], multiplying the given entities."""
 
@@ -57,15 +57,15 @@ class Sampler:
         self._chunk_size = batch_size if one_chunk else min(recipe.chunk_size, batch_size)
         self._batch_chunks = batch_size // self._chunk_size
         self._candidates = {
-            side: _Candidates(*ends(self._triples, side), self._entities, batch_size, recipe)
+            side: _Candidates(ends(self._triples, side)[2], self._entities, batch_size, recipe)
             for side in (self._sides if shares_candidates else [])
         }
         groups = np.bincount(self._triples[:, 1]) if by_relation else np.array([self.examples])
         self._group_sizes, self._group_chunks = groups, -(-groups // self._chunk_size)
         self.stretches = math.ceil(self._group_chunks.sum() / (self._batch_chunks * STRETCH))
-        # Drawing a mask for each batch would cost more than the step. A batch gets a window of these.
+        # Drawing a mask would cost more than a step, so each batch gets a window of these.
         draws = np.random.default_rng(seed).random(2 * batch_size * recipe.dim, dtype=np.float32)
-        self._masks = (draws >= recipe.dropout) / np.float32(1 - recipe.dropout)
+        self._masks = ((draws >= recipe.dropout) / (1 - recipe.dropout)).astype(np.float32)
         self._epoch, self._chunks = 0, np.empty(0, np.int64)
 
     def batches(self, epoch: int, stretch: int) -> Iterator[Batch]:
@@ -116,74 +116,34 @@ class Sampler:
 
 
 class _Candidates:
-    """The sampled softmax's candidates: the batch's own answers and the uniform draws."""
+    """The sampled softmax's candidates: a batch's worth of answers, and the uniform draws."""
 
-    def __init__(
-        self,
-        anchors: Ids,
-        relations: Ids,
-        answers: Ids,
-        entities: int,
-        batch_size: int,
-        recipe: Recipe,
-    ) -> None:
-        self._known = KnownAnswers(anchors, relations, answers)
-        self._mask_known = recipe.mask_known
+    def __init__(self, answers: Ids, entities: int, batch_size: int, recipe: Recipe) -> None:
+        self._answers, self._reciprocal = answers, recipe.reciprocal
         self._everyone = recipe.negatives >= entities
         share = np.bincount(answers, minlength=entities) / len(answers)
         missed = (1 - share) ** batch_size * (1 - 1 / entities) ** recipe.negatives
         chance = np.ones(entities) if self._everyone else 1 - missed
         self._corrections = -np.log(chance).astype(np.float32)
-        self._columns = np.full(entities, -1, np.int32)
 
     def complete(self, batch: Batch, rng: np.random.Generator) -> Batch:
-        answers = batch.answers.ravel()
         if self._everyone:
-            drawn = np.arange(len(self._columns))
-        elif batch.relations.shape == batch.anchors.shape:
-            drawn = np.concatenate([answers, batch.negatives[0]])
+            candidates = np.arange(len(self._corrections))
         else:
-            # The answers of a few relations are not the fair sample that the corrections assume.
-            drawn = np.concatenate(
-                [rng.choice(self._known.answers, len(answers)), batch.negatives[0]]
-            )
-        relations = np.broadcast_to(batch.relations, batch.anchors.shape).ravel()
-        if self._mask_known:
-            starts, stops = self._known.spans(batch.anchors.ravel(), relations)
-        else:
-            starts = stops = np.zeros_like(answers)
-        candidates, excluded = _distinct_and_true(
-            drawn, answers, self._known.answers, starts, stops, self._columns
-        )
+            candidates = np.union1d(self._popular(batch, rng), batch.negatives)
+        own = np.stack([batch.anchors, batch.answers], axis=-1)
+        columns = candidates.searchsorted(own).clip(max=len(candidates) - 1)
         return replace(
             batch,
             negatives=candidates[None],
             corrections=self._corrections[candidates],
-            excluded=excluded.reshape(*batch.anchors.shape, -1),
+            own_columns=np.where(candidates[columns] == own, columns, -1),
         )
 
-
-@kernel
-def _distinct_and_true(
-    drawn: Ids,
-    answers: Ids,
-    known: NDArray[np.int32],
-    starts: Ids,
-    stops: Ids,
-    columns: NDArray[np.int32],
-) -> tuple[Ids, NDArray[np.bool_]]:
-    """The distinct entities drawn, and which are true for each query. `columns` is left all -1."""
-    candidates, count = np.empty_like(drawn), 0
-    for entity in drawn:
-        if columns[entity] < 0:
-            columns[entity], candidates[count] = count, entity
-            count += 1
-    true = np.zeros((len(answers), count), np.bool_)
-    for query, answer in enumerate(answers):
-        if columns[answer] >= 0:
-            true[query, columns[answer]] = True
-        for place in range(starts[query], stops[query]):
-            if columns[known[place]] >= 0:
-                true[query, columns[known[place]]] = True
-    columns[candidates[:count]] = -1
-    return candidates[:count], true
+    def _popular(self, batch: Batch, rng: np.random.Generator) -> Ids:
+        if batch.relations.shape != batch.anchors.shape:
+            # The entities of a few relations are not the fair sample that corrections assume.
+            return rng.choice(self._answers, batch.answers.size)
+        # With reciprocals, the given entities are as fair a sample as the answers. Among them
+        # each query meets its own entity, a strong rival that it would seldom draw.
+        return batch.anchors if self._reciprocal else batch.answers

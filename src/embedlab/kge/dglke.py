@@ -56,7 +56,7 @@ def import_dglke(folder: Path, graph: Graph) -> TrainedModel:
 
 
 def _read_config(folder: Path) -> tuple[str, int, float]:
-    """The model's name, its dimension and γ. Release 0.1.2 and later ones name the first two apart."""
+    """The model's name, dimension and γ. The first two got new keys after release 0.1.2."""
     path = folder / "config.json"
     if not path.is_file():
         raise EmbedlabError("this is not a DGL-KE checkpoint: it has no config.json.", folder)

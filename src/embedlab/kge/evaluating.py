@@ -55,7 +55,8 @@ def evaluate(
     kept = None if relations is None else [labels.relation(name) for name in relations]
     restriction = _restriction(candidates, relations)
 
-    metrics, rows = {}, []
+    metrics: Metrics = {}
+    rows = []
     for split in splits:
         start = time.perf_counter()
         own = graph.split(split)

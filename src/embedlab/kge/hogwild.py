@@ -75,7 +75,7 @@ def hogwild(
                 process.start()
                 stack.callback(process.join)
                 stack.callback(process.kill)
-                # With this copy closed, a worker's death ends the pipe instead of leaving it silent.
+                # With this copy closed, a worker's death ends the pipe, so no wait is endless.
                 theirs.close()
                 pipes.append(stack.enter_context(ours))
             for pipe in pipes:

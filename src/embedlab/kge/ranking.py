@@ -69,7 +69,7 @@ class Ranker:
 def _ranks(
     scorer: Scorer, values: torch.Tensor, answers: Ids, known: Ids, known_for: Ids
 ) -> NDArray[np.float64]:
-    """`values` is [candidates, queries]. Candidate `known[i]` is no rival in query `known_for[i]`."""
+    """`values` is [candidates, queries]. Each `known[i]` is no rival in query `known_for[i]`."""
     queries = len(answers)
     # The truth is read from the same matrix as its rivals, so that rounding cannot hide a tie.
     truths = values[torch.from_numpy(answers), torch.arange(queries)]

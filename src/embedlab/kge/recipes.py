@@ -19,7 +19,6 @@ class Recipe:
     negatives: int
     chunk_size: int
     loss: str
-    mask_known: bool
     margin: float
     temperature: float
     learning_rate: float
@@ -42,7 +41,6 @@ def recipe_for(settings: TrainSettings, graph: Graph) -> Recipe:
             batch_size=512,
             negatives=256,
             chunk_size=64,
-            mask_known=False,
             margin=12.0,
             learning_rate=0.3,
             regulariser="n3",

@@ -39,7 +39,7 @@ class Scorer:
     def candidates(
         self, anchors: Ids, relations: Ids, side: Side, among: Ids | None = None
     ) -> Iterator[tuple[Ids, Tensor]]:
-        """Blocks of queries: their positions, and values [candidates, queries] that rank as scores do.
+        """Blocks of queries: their positions, and values [candidates, queries], higher for better.
 
         The candidates are the entities `among`, or all. `as_scores` turns values into scores.
         """

@@ -110,9 +110,6 @@ class TrainSettings(ComputeSettings):
     loss: Literal["softmax", "adversarial", "logistic", "margin"] = setting(
         "softmax", "softmax, adversarial, logistic or margin."
     )
-    mask_known: bool | None = setting(
-        None, "With softmax, never count a query's other training answers as negatives."
-    )
     margin: float | None = setting(
         None, "γ: added to a distance model's scores, and the margin loss's margin.", ge=0
     )

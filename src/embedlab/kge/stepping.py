@@ -1,6 +1,7 @@
 """Training steps: batches from the sampler, gradients from the engine, updates to the tables."""
 
 from collections.abc import Generator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -41,6 +42,8 @@ class Stepper:
             Penalty.named(recipe.regulariser, recipe.regularisation, model.relation_numbers),
         )
 
+        self._warm_up()
+
     def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
         for stretch in range(self._sampler.stretches):
             yield self.train_stretch(epoch, stretch)
@@ -51,6 +54,11 @@ class Stepper:
             loss += self.step(batch)
             examples += int(np.count_nonzero(batch.weights))
         return Work(loss, examples)
+
+    def _warm_up(self) -> None:
+        """A step of no weight changes nothing, but loads the kernels before any clock starts."""
+        batch = next(self._sampler.batches(epoch=1, stretch=0))
+        self.step(replace(batch, weights=np.zeros_like(batch.weights)))
 
     def step(self, batch: Batch) -> float:
         found, recipe = self.engine.gradients(batch, self.objective), self._recipe

@@ -18,7 +18,7 @@ class Weights:
     relations: Tensor
     """[relations, relation_dim]. With `reciprocal`, as many rows again follow for head queries."""
     scale: Tensor
-    """[1, 1]: multiplies the comparator's similarities. It stays 1 unless the comparator learns it."""
+    """[1, 1]: multiplies similarities. It stays 1 unless the comparator learns it."""
     reciprocal: bool
 
     @classmethod

@@ -16,7 +16,7 @@ from embedlab.kge.kernels.complex_numbers import FusedProduct
 from embedlab.kge.losses import Penalty
 from embedlab.kge.weights import Weights
 
-_NO_CORRECTIONS, _NONE_EXCLUDED = np.empty(0, np.float32), np.empty((0, 0), np.bool_)
+_NO_CORRECTIONS, _NO_COLUMNS = np.empty(0, np.float32), np.empty((0, 2), np.int64)
 
 
 class CompiledEngine(Engine):
@@ -96,7 +96,7 @@ class CompiledEngine(Engine):
             batch.weights.ravel(),
             *candidates,
             _NO_CORRECTIONS if batch.corrections is None else batch.corrections,
-            _NONE_EXCLUDED if batch.excluded is None else batch.excluded.reshape(-1, m),
+            _NO_COLUMNS if batch.own_columns is None else batch.own_columns.reshape(-1, 2),
             to_probes,
             to_answers,
             to_negatives,

@@ -29,9 +29,13 @@ class ReferenceEngine(Engine):
         positive = model.comparator.pairs(probes, model.targets(answers, relations))
         scores = model.comparator.matrix(probes, model.targets(negatives, relations))
         positive, scores = model.offset + scale * positive, model.offset + scale * scores
-        if batch.corrections is not None and batch.excluded is not None:
-            scores = scores + self._tensor(batch.corrections)
-            scores = scores.masked_fill(self._tensor(batch.excluded), EXCLUDED)
+        if batch.corrections is not None and batch.own_columns is not None:
+            columns = torch.arange(scores.shape[-1], device=scores.device)
+            is_anchor, is_answer = (self._tensor(batch.own_columns)[..., None] == columns).unbind(
+                -2
+            )
+            scores = scores + self._tensor(batch.corrections) * ~is_anchor
+            scores = scores.masked_fill(is_answer, EXCLUDED)
         losses = loss_of_rows(objective.loss, positive, scores)
         for penalty, rows in (
             (objective.entity_penalty, anchors),

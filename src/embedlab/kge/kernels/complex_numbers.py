@@ -25,7 +25,7 @@ class FusedProduct(torch.autograd.Function):
     def backward(context: Any, slopes: Tensor) -> tuple[Tensor, Tensor, None]:
         a, b = context.saved_tensors
         to_a, to_b = torch.empty_like(a), torch.empty_like(b)
-        _backward(*map(_rows, (a, b, slopes.contiguous(), to_a, to_b)), context.sign)
+        _backward(context.sign, *map(_rows, (a, b, slopes.contiguous(), to_a, to_b)))
         return to_a, to_b, None
 
 
@@ -41,7 +41,7 @@ def _forward(a: Floats, b: Floats, sign: float, out: Floats) -> None:
 
 @threaded_kernel
 def _backward(
-    a: Floats, b: Floats, slopes: Floats, to_a: Floats, to_b: Floats, sign: float
+    sign: float, a: Floats, b: Floats, slopes: Floats, to_a: Floats, to_b: Floats
 ) -> None:
     for i in prange(len(a)):
         _multiply(slopes[i], b[i], -sign, 1.0, to_a[i])

@@ -83,7 +83,7 @@ def _sortable(bits: np.int32) -> np.int32:
 def penalise(
     penalty: Penalty, table: Floats, ids: Ids, weights: Floats, gradients: Floats
 ) -> float:
-    """The weighted penalty of the rows `ids` [n]. Its gradients are added to `gradients` [n, dim]."""
+    """The weighted penalty of the rows `ids` [n]. Its slopes are added to `gradients` [n, dim]."""
     values = np.empty(len(ids), np.float32)
     for i in prange(len(ids)):
         strength = F(penalty.strength) * weights[i]

@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import prange
-from numpy.typing import NDArray
 
-from embedlab.core.jit import Floats, Ids, kernel, threaded_kernel
+from embedlab.core.jit import Floats, Ids, inline_kernel, kernel, threaded_kernel
 from embedlab.core.prefetch import AHEAD, prefetch_row
 from embedlab.kge.kernels import comparators
 from embedlab.kge.kernels.losses import loss_of_row
@@ -43,7 +42,7 @@ def contrast(
     negative_table: Floats,
     negatives: Ids,
     corrections: Floats,
-    excluded: NDArray[np.bool_],
+    own_columns: Ids,
     to_queries: Floats,
     to_answers: Floats,
     to_negatives: Floats,
@@ -51,7 +50,7 @@ def contrast(
     """The summed loss, and its slope in the scale. The last three arguments get the gradients.
 
     `queries` is [n, width]; `weights` and `answers` are [n]; `negatives` is [chunks, m]. The ids
-    are rows of their tables. `corrections` [m] and `excluded` [n, m] may be empty. Each chunk is
+    are rows of their tables. `corrections` [m] and `own_columns` [n, 2] may be empty. Each chunk is
     cut into the same number of pieces, one to a thread: `to_negatives` is [pieces, m, width].
     """
     pieces = len(to_negatives)
@@ -66,7 +65,7 @@ def contrast(
             pack(answer_table, answers[start:stop]),
             pack(negative_table, negatives[piece * len(negatives) // pieces]),
             corrections,
-            excluded[start:stop],
+            own_columns[start:stop],
             to_queries[start:stop],
             to_answers[start:stop],
             to_negatives[piece],
@@ -83,7 +82,7 @@ def _contrast_piece(
     answers: Floats,
     negatives: Floats,
     corrections: Floats,
-    excluded: NDArray[np.bool_],
+    own_columns: Ids,
     to_queries: Floats,
     to_answers: Floats,
     to_negatives: Floats,
@@ -102,8 +101,8 @@ def _contrast_piece(
         for j in range(m):
             against_negatives[i, j] = comparators.similarity(twin, against_negatives[i, j])
             scores[j] = offset + scale * against_negatives[i, j]
-        for j in range(len(corrections)):
-            scores[j] = F(EXCLUDED) if excluded[i, j] else scores[j] + corrections[j]
+        if len(corrections):
+            _correct(scores, corrections, own_columns[i, 0], own_columns[i, 1])
         similarity = comparators.similarity(twin, against_answers[i, 0])
         value, slope = loss_of_row(loss, offset + scale * similarity, scores, weights[i])
         against_answers[i, 0] = comparators.pull_weight(twin, scale * slope, similarity)
@@ -113,7 +112,7 @@ def _contrast_piece(
             row_slope += scores[j] * similarity
             against_negatives[i, j] = comparators.pull_weight(twin, scale * scores[j], similarity)
         against_negatives[i, m:] = 0
-        total, scale_slope = total + value, scale_slope + row_slope
+        total, scale_slope = total + np.float64(value), scale_slope + np.float64(row_slope)
     against_negatives[len(weights) :] = against_answers[len(weights) :] = 0
 
     pulls = zeros(*queries.shape)
@@ -127,3 +126,13 @@ def _contrast_piece(
     comparators.pull_matrix(twin, negatives, queries, against_negatives.T, pulls)
     unpack(pulls, to_negatives)
     return total, scale_slope
+
+
+@inline_kernel
+def _correct(scores: Floats, corrections: Floats, anchor: int, answer: int) -> None:
+    for j in range(len(scores)):
+        scores[j] += corrections[j]
+    if anchor >= 0:
+        scores[anchor] -= corrections[anchor]
+    if answer >= 0:
+        scores[answer] = F(EXCLUDED)

@@ -1,0 +1,209 @@
+"""Speed and memory of the graph engine, beside plain autograd, PyKEEN and the matrix product.
+
+python benchmarks/kge_speed.py [training] [softmax] [others] [ranking] [footprint]
+"""
+
+import logging
+import statistics
+import subprocess
+import sys
+import time
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from embedlab import kge
+from embedlab.kge.batches import Sampler
+from embedlab.kge.recipes import recipe_for
+from harness import header, reference_data, row, run_embedlab, seconds
+
+DIM, BATCH, NEGATIVES = 200, 1024, 64
+PLAIN = {"dim": DIM, "regularisation": 0, "dropout": 0, "averaging": 0, "learning_rate": 0.1}
+STANDARD = PLAIN | {
+    "loss": "adversarial",
+    "batch_size": BATCH,
+    "negatives": NEGATIVES,
+    "chunk_size": 64,
+}
+ROUNDS = 3
+
+GRAPH = kge.read_graph(reference_data("graphs", "wn18rr"))
+UNVALIDATED = replace(GRAPH, valid=GRAPH.valid[:0])
+
+
+def product_seconds(rows, inner, columns, repeats):
+    """The time of a float32 matrix product, by the faster of NumPy and PyTorch."""
+    a, b, out = torch.randn(rows, inner), torch.randn(columns, inner), torch.zeros(rows, columns)
+    by_torch = seconds(lambda: torch.mm(a, b.T, out=out), repeats)
+    by_numpy = seconds(lambda: np.dot(a.numpy(), b.numpy().T, out=out.numpy()), repeats)
+    time.sleep(0.3)  # BLAS threads spin for a while
+    return min(by_torch, by_numpy)
+
+
+def product_rate():
+    return 2 * 2048**3 / product_seconds(2048, 2048, 2048, repeats=3)
+
+
+def positives_per_second(duration=1.5, **settings):
+    chosen = kge.TrainSettings(**settings, epochs=10**6, validate_every=10**6, max_seconds=duration)
+    return kge.train(UNVALIDATED, chosen).metrics["train/triples_per_second"]
+
+
+def side_by_side(*measures):
+    """The median of each measure, taken in turns so that all meet the same noise."""
+    rounds = [[measure() for measure in measures] for _ in range(ROUNDS)]
+    return [statistics.median(values) for values in zip(*rounds, strict=True)]
+
+
+def engines(settings):
+    return (
+        lambda: positives_per_second(**settings),
+        lambda: positives_per_second(0.7, **settings, engine="reference"),
+    )
+
+
+def pykeen_model(name, norm, triples):
+    """PyKEEN's model of the same size, without the constraints and penalties that it adds."""
+    from pykeen import losses, models
+    from pykeen.triples import CoreTriplesFactory
+
+    logging.getLogger("pykeen").setLevel(logging.ERROR)
+    sizes = len(GRAPH.labels.entities), len(GRAPH.labels.relations)
+    factory = CoreTriplesFactory.create(torch.from_numpy(triples).long(), *sizes)
+    options = {
+        "distmult": {"embedding_dim": DIM, "regularizer": None, "entity_constrainer": None},
+        "complex": {"embedding_dim": DIM // 2, "regularizer": None},
+        "transe": {"embedding_dim": DIM, "scoring_fct_norm": norm, "entity_constrainer": None},
+        "rotate": {"embedding_dim": DIM // 2},
+    }[name]
+    common = {"triples_factory": factory, "loss": losses.NSSALoss(), "random_seed": 0}
+    return models.model_resolver.make(name, options | common), factory
+
+
+def pykeen_positives_per_second(name, norm):
+    from pykeen.training import SLCWATrainingLoop
+    from pykeen.training.callbacks import TrainingCallback
+
+    class Clock(TrainingCallback):
+        def post_batch(self, *_, **__):
+            ends.append(time.perf_counter())
+
+    ends = []
+    model, factory = pykeen_model(
+        name, norm, np.random.default_rng(0).permutation(GRAPH.train)[: 9 * BATCH]
+    )
+    loop = SLCWATrainingLoop(
+        model=model,
+        triples_factory=factory,
+        optimizer="adagrad",
+        negative_sampler_kwargs={"num_negs_per_pos": NEGATIVES},
+        automatic_memory_optimization=False,
+    )
+    loop.train(factory, num_epochs=1, batch_size=BATCH, use_tqdm=False, callbacks=Clock())
+    return BATCH / statistics.median(np.diff(ends))
+
+
+def pykeen_ranking_seconds(name, sample=24):
+    """Measured on a sample of the test set, and scaled to all of it."""
+    from pykeen.evaluation import RankBasedEvaluator
+
+    model, _ = pykeen_model(name, 2, GRAPH.train)
+    test, known = (torch.from_numpy(t).long() for t in (GRAPH.test[:sample], GRAPH.facts))
+    options = {"additional_filter_triples": [known], "batch_size": 8, "use_tqdm": False}
+    spent = seconds(lambda: RankBasedEvaluator().evaluate(model, test, **options))
+    return spent * len(GRAPH.test) / sample
+
+
+def label(name, norm):
+    return f"{name} L{norm}" if name.startswith("trans") else name
+
+
+def training():
+    header(
+        "Model",
+        "Compiled",
+        "Reference",
+        "PyKEEN",
+        "Limit",
+        "Of the limit",
+        "× reference",
+        "× PyKEEN",
+    )
+    for name, norm in [
+        ("distmult", 2),
+        ("complex", 2),
+        ("transe", 2),
+        ("transe", 1),
+        ("rotate", 2),
+    ]:
+        settings = STANDARD | {"model": name, "norm": norm}
+        ours, plain, rate = side_by_side(*engines(settings), product_rate)
+        peer, limit = pykeen_positives_per_second(name, norm), rate / (6 * DIM * NEGATIVES)
+        speeds = (f"{speed:,.0f}" for speed in (ours, plain, peer, limit))
+        row(
+            label(name, norm),
+            *speeds,
+            f"{ours / limit:.0%}",
+            f"{ours / plain:.1f}",
+            f"{ours / peer:.0f}",
+        )
+
+
+def softmax():
+    settings = PLAIN | {"loss": "softmax", "batch_size": 512, "negatives": 256}
+    sampler = Sampler(
+        GRAPH, recipe_for(kge.TrainSettings(**settings), GRAPH), by_relation=False, seed=0
+    )
+    candidates = statistics.mean(batch.negatives.size for batch in sampler.batches(1, 0))
+    ours, plain, rate = side_by_side(*engines(settings), product_rate)
+    limit = rate / (6 * DIM * candidates)
+    header("Model", "Candidates", "Compiled", "Reference", "Limit", "Of the limit", "GFLOP/s")
+    figures = (f"{figure:,.0f}" for figure in (candidates, ours, plain, limit))
+    row("complex", *figures, f"{ours / limit:.0%}", f"{rate / 1e9:.0f}")
+
+
+def others():
+    header("Model", "Compiled", "Reference", "× reference")
+    projecting = [(name, norm) for name in ("transh", "transr", "transd") for norm in (2, 1)]
+    for name, norm in [("protate", 2), ("rescal", 2), *projecting]:
+        ours, plain = side_by_side(*engines(STANDARD | {"model": name, "norm": norm}))
+        row(label(name, norm), f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.1f}")
+
+
+def ranking():
+    queries, entities = 2 * len(GRAPH.test), len(GRAPH.labels.entities)
+    header("Model", "Seconds", "Bare product", "× product", "PyKEEN", "× faster")
+    for name in ("distmult", "complex", "transe", "rotate"):
+        model = kge.train(UNVALIDATED, kge.TrainSettings(**STANDARD, model=name, norm=2, epochs=1))
+        ours, bare = side_by_side(
+            lambda model=model: seconds(lambda: kge.evaluate(model, GRAPH, splits=["test"])),
+            lambda: product_seconds(queries // 4, DIM, entities, repeats=1) * 4,
+        )
+        peer = pykeen_ranking_seconds(name)
+        row(
+            label(name, 2),
+            f"{ours:.2f}",
+            f"{bare:.2f}",
+            f"{ours / bare:.1f}",
+            f"{peer:.0f}",
+            f"{peer / ours:.0f}",
+        )
+
+
+def footprint():
+    graph = reference_data("graphs", "wn18rr")
+    train = ["kge", "train", graph, "--out", "m", "--epochs", 3, "-S", "checkpoint_seconds=0"]
+    command = [sys.executable, "-m", "embedlab_cli", "--help"]
+    start_up = seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats=5)
+    header("Measure", "Result")
+    row("Peak memory of `kge train` on WN18RR", f"{run_embedlab(*train) / 1e6:.0f} MB")
+    row("`embedlab --help`", f"{start_up:.2f} s")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", module="pykeen|torch")
+    parts = {part.__name__: part for part in (training, softmax, others, ranking, footprint)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()

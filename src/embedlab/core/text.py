@@ -17,7 +17,9 @@ STANDARD_INPUT = Path("<stdin>")
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")
 
 
-def read_lines(path: Path, encoding: str = "utf-8", *, newline: str = "") -> Iterator[str]:
+def read_lines(
+    path: Path, encoding: str = "utf-8", *, newline: str = "", limit: int = MAX_LINE_LENGTH
+) -> Iterator[str]:
     """The lines of a file, gzipped if its name ends in `.gz`, with their endings and no BOM.
 
     `newline` is as for `open`: by default LF, CRLF and CR all end a line.
@@ -29,12 +31,12 @@ def read_lines(path: Path, encoding: str = "utf-8", *, newline: str = "") -> Ite
     number = 0
     try:
         with io.TextIOWrapper(_open(path), encoding, "surrogateescape", newline) as file:
-            while line := file.readline(MAX_LINE_LENGTH + 1):
+            while line := file.readline(limit + 1):
                 number += 1
                 if _NOT_TEXT.search(line):
                     raise EmbedlabError(not_text, path, number)
-                if len(line) > MAX_LINE_LENGTH:
-                    message = f"the line is over the limit of {MAX_LINE_LENGTH:,} characters."
+                if len(line) > limit:
+                    message = f"the line is over the limit of {limit:,} characters."
                     raise EmbedlabError(message, path, number)
                 yield line.removeprefix("\ufeff")
     except UnicodeError:

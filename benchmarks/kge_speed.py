@@ -10,6 +10,7 @@ import sys
 import time
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -121,16 +122,8 @@ def label(name, norm):
 
 
 def training():
-    header(
-        "Model",
-        "Compiled",
-        "Reference",
-        "PyKEEN",
-        "Limit",
-        "Of the limit",
-        "× reference",
-        "× PyKEEN",
-    )
+    rows = []
+    header("Model", "Compiled", "`workers: 2`", "Reference", "PyKEEN", "Limit")
     for name, norm in [
         ("distmult", 2),
         ("complex", 2),
@@ -139,16 +132,15 @@ def training():
         ("rotate", 2),
     ]:
         settings = STANDARD | {"model": name, "norm": norm}
-        ours, plain, rate = side_by_side(*engines(settings), product_rate)
+        hogwild = partial(positives_per_second, **settings, workers=2)
+        ours, plain, both, rate = side_by_side(*engines(settings), hogwild, product_rate)
         peer, limit = pykeen_positives_per_second(name, norm), rate / (6 * DIM * NEGATIVES)
-        speeds = (f"{speed:,.0f}" for speed in (ours, plain, peer, limit))
-        row(
-            label(name, norm),
-            *speeds,
-            f"{ours / limit:.0%}",
-            f"{ours / plain:.1f}",
-            f"{ours / peer:.0f}",
-        )
+        row(label(name, norm), *(f"{speed:,.0f}" for speed in (ours, both, plain, peer, limit)))
+        shares = f"{ours / limit:.0%}", f"{both / limit:.0%}"
+        rows.append((label(name, norm), *shares, f"{ours / plain:.1f}", f"{ours / peer:.0f}"))
+    header("Model", "Of the limit", "With `workers: 2`", "× reference", "× PyKEEN")
+    for cells in rows:
+        row(*cells)
 
 
 def softmax():

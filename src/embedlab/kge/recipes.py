@@ -1,8 +1,15 @@
-"""The settings that a model gets on a graph where the user chose none."""
+"""The settings that a model gets on a graph where the user chose none.
 
+The numbers were chosen on the validation splits of the graphs in `benchmarks/`.
+"""
+
+import math
 from dataclasses import dataclass, fields
+from typing import Any, NamedTuple
 
+from embedlab.kge.comparators import Dot
 from embedlab.kge.graph import Graph
+from embedlab.kge.models import MODELS, model_class
 from embedlab.kge.settings import TrainSettings
 
 
@@ -29,26 +36,75 @@ class Recipe:
     averaging: float
 
 
+class _Habits(NamedTuple):
+    """What suits a model on any graph."""
+
+    dim: int
+    learning_rate: float
+    relation_share: float
+    """Of the learning rate, for relations."""
+    regularised: float = 0.0
+    """Its share of the regularisation that the graph calls for."""
+
+
+_HABITS = {
+    "complex": _Habits(256, 0.3, 3.0, regularised=1.0),
+    "distmult": _Habits(256, 0.3, 3.0, regularised=1.0),
+    "rescal": _Habits(128, 0.1, 0.3, regularised=0.5),
+    "rotate": _Habits(128, 0.05, 1.0),
+    "protate": _Habits(128, 0.02, 1.0),
+    "transe": _Habits(128, 0.1, 1.0),
+    "transh": _Habits(128, 0.1, 1.0),
+    "transr": _Habits(64, 0.1, 0.1),
+    "transd": _Habits(256, 0.1, 1.0),
+}
+_EXAMPLES = 8_000_000
+"""About how many positives a training sees, unless it stops early."""
+
+
 def recipe_for(settings: TrainSettings, graph: Graph) -> Recipe:
-    chosen = {f.name: v for f in fields(Recipe) if (v := getattr(settings, f.name)) is not None}
-    d = (
-        dict(
-            norm=2,
-            dim=200,
-            reciprocal=settings.loss == "softmax",
-            epochs=20,
-            validate_every=1,
-            batch_size=512,
-            negatives=256,
-            chunk_size=64,
-            margin=12.0,
-            learning_rate=0.3,
-            regulariser="n3",
-            regularisation=0.0,
-            dropout=0.0,
-            averaging=0.0,
-        )
-        | chosen
+    habits, softmax = _habits(settings.model), settings.loss == "softmax"
+    triples, entities = len(graph.train), len(graph.labels.entities)
+    reciprocal = softmax if settings.reciprocal is None else settings.reciprocal
+    examples = triples * (1 + reciprocal)
+    epochs = settings.epochs or _clip(round(_EXAMPLES / examples), 5, 100)
+    learning_rate = settings.learning_rate or habits.learning_rate
+    defaults: dict[str, Any] = {
+        "norm": 2,
+        "dim": habits.dim,
+        "reciprocal": reciprocal,
+        "epochs": epochs,
+        "validate_every": math.ceil(epochs / 25),
+        "batch_size": _clip(2 ** round(math.log2(examples / 32)), 32, 512),
+        "negatives": 256 if softmax else 64,
+        "chunk_size": 64,
+        "margin": 12.0 if softmax else 6.0,
+        "learning_rate": learning_rate,
+        "relation_learning_rate": _rounded(learning_rate * habits.relation_share),
+        "regulariser": "n3",
+        # The fewer triples an entity has, the sooner it is learnt by heart.
+        "regularisation": _rounded(habits.regularised * min(0.2 * entities / triples, 0.1))
+        * softmax,
+        "dropout": 0.0,
+        "averaging": 0.3,
+    }
+    given = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
+    return Recipe(
+        **{key: defaults[key] if value is None else value for key, value in given.items()}
     )
-    d.setdefault("relation_learning_rate", d["learning_rate"])
-    return Recipe(**d)
+
+
+def _habits(name: str) -> _Habits:
+    """A user's own model borrows from the built-in one that compares in the same way."""
+    if name in MODELS:
+        return _HABITS[name]
+    comparator = model_class(name)(2).comparator
+    return _HABITS["distmult" if isinstance(comparator, Dot) else "transe"]
+
+
+def _clip(number: int, low: int, high: int) -> int:
+    return min(max(number, low), high)
+
+
+def _rounded(number: float) -> float:
+    return float(f"{number:.2g}")

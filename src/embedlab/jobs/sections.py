@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from embedlab.core.settings import Settings
 from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
+from embedlab.jobs.tagger_settings import TaggerTrainSettings
 from embedlab.kge.settings import PrepareSettings
+from embedlab.tagger.settings import PrepareSettings as CorpusSettings
 
 
 @dataclass(frozen=True)
@@ -22,4 +24,6 @@ SECTIONS = {
     "graphs": Section(PrepareSettings, "data/graphs", {"path": None}),
     "kge": Section(KgeTrainSettings, "models/kge", {"graph": "graphs"}),
     "predictions": Section(KgePredictSettings, "exports/predictions", {"model": "kge"}),
+    "corpora": Section(CorpusSettings, "data/corpora", {"path": None}),
+    "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
 }

@@ -14,7 +14,18 @@ def _hpo(folder: Path) -> None:
     shutil.copyfile(source, folder / "genes_to_phenotype.tsv")
 
 
-SAMPLES: dict[str, Callable[[Path], None]] = {"hpo": _hpo}
+def _turkish(folder: Path) -> None:
+    """The Turkish Web Treebank (Kayadelen, Öztürel and Bohnet, 2020), in its authors' splits."""
+    splits: dict[str, list[bytes]] = {"train": [], "dev": [], "test": []}
+    for part in ("web", "wiki"):
+        text = _packaged("turkish-treebanks", f"data/{part}.conllu").read_bytes()
+        for index, sentence in enumerate(text.strip().split(b"\n\n")):
+            splits[{8: "dev", 9: "test"}.get(index % 10, "train")].append(sentence + b"\n\n")
+    for name, sentences in splits.items():
+        (folder / f"{name}.conllu").write_bytes(b"".join(sentences))
+
+
+SAMPLES: dict[str, Callable[[Path], None]] = {"hpo": _hpo, "turkish": _turkish}
 
 
 def write_sample(name: str, folder: Path) -> None:

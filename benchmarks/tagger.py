@@ -1,0 +1,145 @@
+"""The tagger beside spaCy, with default settings. docs/benchmarks-tagger.md has the figures.
+
+EMBEDLAB_REFERENCE names a folder with en_ewt, vi_vtb, th_tud and wnut17 under data/corpora.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from embedlab import tagger
+
+SPEED_REPEATS = 3
+SPACY_BATCH_SIZES = (64, 256, 1000)
+
+
+def ewt(corpora: Path, work: Path, spacy_epochs: int) -> None:
+    """Accuracy, time, memory and tagging speed on English."""
+    corpus = tagger.read_corpus(corpora / "en_ewt")
+    corpus.save(work / "corpus")
+    # First, because a child's peak memory starts from that of its parent.
+    curve = _train_by_command(work)
+    import tagger_spacy
+
+    points = tagger_spacy.train(corpus, work / "spacy", spacy_epochs)
+    _show("spaCy", tagger_spacy.evaluate(tagger_spacy.load(work / "spacy"), corpus.test))
+    _show("spaCy", {"epochs": points[-1].epoch, "training seconds": points[-1].seconds})
+    best = max(points, key=lambda point: point.scores["pos_acc"])
+    _show("spaCy's best", {"dev upos": best.scores["pos_acc"], "seconds": best.seconds})
+    print("embedlab's dev upos:", ", ".join(f"{upos:.4f} at {s:.1f} s" for s, upos in curve))
+    if seconds := next((s for s, upos in curve if upos >= best.scores["pos_acc"]), None):
+        _show("embedlab reaches it", {"seconds": seconds, "times sooner": best.seconds / seconds})
+    _tagging_speed(corpus, work)
+
+
+def languages(corpora: Path, work: Path, spacy_epochs: int) -> None:
+    """Accuracy on Vietnamese and Thai."""
+    for name in ("vi_vtb", "th_tud"):
+        _ours(name, tagger.read_corpus(corpora / name))
+
+
+def small(corpora: Path, work: Path, spacy_epochs: int) -> None:
+    """Accuracy from the first 200 and 1,000 English sentences."""
+    corpus = tagger.read_corpus(corpora / "en_ewt")
+    for size in (200, 1000):
+        _both(f"first-{size}", replace(corpus, train=corpus.train[:size]), work, spacy_epochs)
+
+
+def entities(corpora: Path, work: Path, spacy_epochs: int) -> None:
+    """Entity F1 on WNUT-17."""
+    _both("wnut17", tagger.read_corpus(corpora / "wnut17"), work, spacy_epochs)
+
+
+def _ours(name: str, corpus: tagger.Corpus) -> None:
+    model = tagger.train(corpus)
+    scores = tagger.evaluate(model, corpus.test).headline()
+    _show(f"{name} embedlab", scores | {"training seconds": model.metrics["train/seconds"]})
+
+
+def _both(name: str, corpus: tagger.Corpus, work: Path, spacy_epochs: int) -> None:
+    import tagger_spacy
+
+    _ours(name, corpus)
+    last = tagger_spacy.train(corpus, work / name, spacy_epochs)[-1]
+    scores = tagger_spacy.evaluate(tagger_spacy.load(work / name), corpus.test)
+    _show(f"{name} spaCy", scores | {"training seconds": last.seconds, "epochs": last.epoch})
+
+
+def _train_by_command(work: Path) -> list[tuple[float, float]]:
+    """Run `embedlab tagger train`, and return its dev UPOS by seconds since its run began."""
+    command = [sys.executable, "-m", "embedlab_cli", "tagger", "train", "corpus", "--out", "model"]
+    store = f"sqlite:///{work / 'mlflow.db'}"
+    environment = os.environ | {"MLFLOW_TRACKING_URI": store}
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [*command, "--json"], cwd=work, env=environment, stdout=subprocess.PIPE
+    ) as process:
+        result = json.load(process.stdout)
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss * 1024  # Linux counts kibibytes
+    whole = {"seconds": time.perf_counter() - start, "peak MB": peak / 1e6}
+    _show("embedlab, the whole command", whole)
+    _show("embedlab", {k: v for k, v in result["metrics"].items() if not k.startswith("dev/")})
+    from mlflow import MlflowClient
+
+    client = MlflowClient(store)
+    began = client.get_run(result["run_id"]).info.start_time
+    history = client.get_metric_history(result["run_id"], "dev/upos")
+    return sorted(((point.timestamp - began) / 1000, point.value) for point in history)
+
+
+def _tagging_speed(corpus: tagger.Corpus, work: Path) -> None:
+    """Each timing loads the model anew and warms it on dev, so no cache has met the test set."""
+    import tagger_spacy
+
+    dev, test = ([list(e.words) for e in examples] for examples in (corpus.dev, corpus.test))
+    ours, theirs = (lambda: tagger.load(work / "model")), lambda: tagger_spacy.load(work / "spacy")
+    ways = {
+        "embedlab batch": (ours, lambda model, sentences: model.tag_many(sentences)),
+        "embedlab single": (ours, lambda model, sentences: [*map(model.tag, sentences)]),
+        "spaCy single": (theirs, lambda nlp, sents: [tagger_spacy.tag(nlp, s) for s in sents]),
+    }
+    for size in SPACY_BATCH_SIZES:
+        ways[f"spaCy batch of {size}"] = (
+            theirs,
+            lambda m, s, n=size: tagger_spacy.tag_many(m, s, n),
+        )
+    speeds = {name: [] for name in ways}
+    for _ in range(SPEED_REPEATS):
+        for name, (load, tag) in ways.items():
+            model = load()
+            tag(model, dev[:500])
+            start = time.perf_counter()
+            tag(model, test)
+            speeds[name].append(sum(map(len, test)) / (time.perf_counter() - start))
+    speed = {name: statistics.median(values) for name, values in speeds.items()}
+    _show("words a second", speed)
+    best_batch = max(value for name, value in speed.items() if name.startswith("spaCy batch"))
+    ratios = {
+        "batch": speed["embedlab batch"] / best_batch,
+        "single": speed["embedlab single"] / speed["spaCy single"],
+    }
+    _show("times spaCy's speed", ratios)
+
+
+def _show(title: str, figures: dict[str, float]) -> None:
+    shown = (f"{k} {v:.4f}" if v < 1 else f"{k} {v:,.1f}" for k, v in figures.items())
+    print(f"{title}: {', '.join(shown)}", flush=True)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (ewt, languages, small, entities)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--spacy-epochs", type=int, default=0, help="by default, no limit")
+    arguments = parser.parse_args()
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    with tempfile.TemporaryDirectory() as folder:
+        corpora = Path(os.environ["EMBEDLAB_REFERENCE"], "data", "corpora").resolve()
+        parts[arguments.part](corpora, Path(folder), arguments.spacy_epochs)

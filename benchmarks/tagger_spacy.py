@@ -1,0 +1,100 @@
+"""The baseline of the tagger's benchmarks: spaCy's efficiency preset, on gold words."""
+
+import io
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import spacy
+from spacy.cli.init_config import init_config
+from spacy.tokens import Doc, DocBin
+from spacy.training.initialize import init_nlp
+from spacy.training.loop import train as train_loop
+
+from embedlab.tagger import Corpus, Example
+from embedlab.tagger.scoring import Scores
+
+COMPONENTS = {"xpos": "tagger", "upos": "morphologizer", "ner": "ner"}
+_KEYWORDS = {"upos": "pos", "xpos": "tags", "feats": "morphs", "ner": "ents"}
+
+
+@dataclass(frozen=True)
+class Point:
+    seconds: float
+    """Of set-up and training so far. Scoring on dev and saving are not counted."""
+    epoch: int
+    scores: dict[str, float]
+
+
+def train(corpus: Corpus, folder: Path, max_epochs: int = 0) -> list[Point]:
+    """Leave the best model in `folder / "model-best"`. With 0 epochs, spaCy stops by itself."""
+    folder.mkdir()
+    pipeline = [name for layer, name in COMPONENTS.items() if corpus.train[0].has(layer)]
+    config = init_config(lang="en", pipeline=pipeline, optimize="efficiency")
+    vocab = spacy.blank("en").vocab
+    for split in ("train", "dev"):
+        path = config["paths"][split] = str(folder / f"{split}.spacy")
+        DocBin(docs=(_doc(vocab, example) for example in corpus.split(split))).to_disk(path)
+        config["corpora"][split]["gold_preproc"] = True
+    config["training"]["max_epochs"] = max_epochs
+    config["training"]["logger"] = {"@loggers": "curve"}
+    points, seconds, last = [], 0.0, time.perf_counter()
+
+    def after_step(info):
+        nonlocal seconds, last
+        if info is None:
+            seconds += time.perf_counter() - last
+        else:
+            points.append(Point(seconds, info["epoch"] + 1, info["other_scores"]))
+        last = time.perf_counter()
+
+    def logger(nlp, stdout, stderr):
+        after_step(None)
+        return after_step, lambda: None
+
+    spacy.registry.loggers.register("curve", func=lambda: logger)
+    train_loop(init_nlp(config), folder, stdout=io.StringIO())
+    return points
+
+
+def load(folder: Path) -> spacy.Language:
+    return spacy.load(folder / "model-best")
+
+
+def tag(nlp: spacy.Language, words: list[str]):
+    return _tag_ids(nlp(Doc(nlp.vocab, words)))
+
+
+def tag_many(nlp: spacy.Language, sentences: list[list[str]], batch_size: int):
+    docs = (Doc(nlp.vocab, words) for words in sentences)
+    return [_tag_ids(doc) for doc in nlp.pipe(docs, batch_size=batch_size)]
+
+
+def evaluate(nlp: spacy.Language, examples: list[Example]) -> dict[str, float]:
+    """By embedlab's scorer, so that both are judged alike."""
+    scores = Scores()
+    docs = nlp.pipe(Doc(nlp.vocab, list(example.words)) for example in examples)
+    for example, doc in zip(examples, docs, strict=True):
+        tags = {
+            "upos": [token.pos_ for token in doc],
+            "xpos": [token.tag_ for token in doc],
+            "feats": [_in_ud_order(str(token.morph)) for token in doc],
+            "ner": [f"{t.ent_iob_}-{t.ent_type_}" if t.ent_type else "O" for t in doc],
+        }
+        scores.add(example, tags, seen=())
+    return scores.headline()
+
+
+def _doc(vocab, example: Example) -> Doc:
+    tags = {_KEYWORDS[layer]: [tag or "" for tag in row] for layer, row in example.tags.items()}
+    return Doc(vocab, list(example.words), **tags)
+
+
+def _tag_ids(doc: Doc):
+    """spaCy's fastest way to hand its tags over."""
+    return doc.to_array(["POS", "TAG", "MORPH"])
+
+
+def _in_ud_order(feats: str) -> str:
+    """spaCy sorts `NumType` before `Number`, and UD after it."""
+    return "|".join(sorted(feats.split("|"), key=str.lower)) or "_"

@@ -1,0 +1,96 @@
+"""`embedlab tagger`: parts of speech, morphological features and named entities."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from embedlab.core.text import STANDARD_INPUT
+from embedlab.jobs.call import Result
+from embedlab.jobs.tagger_settings import TaggerEvaluateSettings, TaggerTrainSettings
+from embedlab.tagger.settings import PrepareSettings, TagSettings
+from embedlab_cli.command import Out, Request, job_command
+
+app = typer.Typer(help="Parts of speech, features and named entities.", no_args_is_help=True)
+
+Model = Annotated[Path, typer.Argument(help="A tagger's folder, or runs:/RUN_ID/model.")]
+Sources = Annotated[
+    list[Path] | None,
+    typer.Argument(help="CoNLL-U, column or spaCy JSON files, or a folder of them."),
+]
+Corpus = Annotated[
+    list[Path] | None, typer.Argument(help="A prepared corpus, or whatever `prepare` takes.")
+]
+
+
+@job_command(app, PrepareSettings, section="corpora", flags=["columns", "format", "encoding"])
+def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: Out) -> Result:
+    """Turn tagged sentences into a corpus with train, dev and test splits."""
+    from embedlab.jobs.tagger import prepare
+
+    return prepare(_paths(request, "path", source), out, request.settings, request.call)
+
+
+@job_command(
+    app,
+    TaggerTrainSettings,
+    section="taggers",
+    flags=["layers", "epochs", "max_seconds", "augment", "device", "seed", "columns"],
+)
+def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: Out) -> Result:
+    """Train a tagger, then score it on dev and test.
+
+    Example: embedlab tagger train UD_English-EWT --out models/english
+    """
+    from embedlab.jobs.tagger import train
+
+    return train(_paths(request, "corpus", corpus), out, request.settings, request.call)
+
+
+@job_command(app, TaggerEvaluateSettings, section=None, flags=["whole", "per_label", "columns"])
+def evaluate(
+    request: Request[TaggerEvaluateSettings], model: Model, corpus: Corpus = None
+) -> Result:
+    """Score a tagger on a corpus's dev and test splits."""
+    from embedlab.jobs.tagger import evaluate
+
+    if not corpus:
+        raise typer.BadParameter("give the corpus after the model.")
+    return evaluate(model, corpus, request.settings, request.call)
+
+
+@job_command(
+    app,
+    TagSettings,
+    section=None,
+    flags=["keep_gold", "confidence", "format", "columns", "encoding"],
+)
+def tag(
+    request: Request[TagSettings],
+    model: Model,
+    file: Annotated[Path | None, typer.Argument(help="By default, standard input.")] = None,
+    *,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write tagged.conllu here, as a run.")
+    ] = None,
+) -> Result | None:
+    """Tag CoNLL-U, columns or one tokenised sentence a line, and print CoNLL-U.
+
+    Example: echo "The dog barks ." | embedlab tagger tag models/english
+    """
+    from embedlab.jobs.tagger import tag, tagged_text
+
+    source = file if file and file != Path("-") else STANDARD_INPUT
+    if out:
+        return tag(model, source, out, request.settings, request.call)
+    if request.as_json or request.call.report:
+        raise typer.BadParameter("--json and --report describe a run, so they need --out.")
+    for text in tagged_text(model, source, request.settings):
+        sys.stdout.buffer.write(text.encode())  # CoNLL-U is UTF-8 in any locale
+        sys.stdout.buffer.flush()
+    return None
+
+
+def _paths(request: Request[Any], key: str, given: list[Path] | None) -> list[Path]:
+    return given or [request.input(key, None)]

@@ -1,0 +1,9 @@
+from .corpus import Corpus as Corpus
+from .example import Example as Example
+from .preparing import read_corpus as read_corpus
+from .scoring import evaluate as evaluate
+from .settings import PrepareSettings as PrepareSettings
+from .settings import TrainSettings as TrainSettings
+from .trained import Tagger as Tagger
+from .trained import load as load
+from .training import train as train

@@ -1,0 +1,79 @@
+"""Augmenters: functions from an example to an example. They draw on the `random` module."""
+
+import random
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.plugins import load_plugin
+from embedlab.tagger.example import Example
+
+Augmenter = Callable[[Example], Example]
+
+SHARE = 0.15
+"""Of the sentences, how many a built-in augmenter changes in an epoch."""
+
+_QUOTE_PAIRS = (
+    [('"', '"'), ("“", "”"), ("„", "“"), ("«", "»"), ("``", "''")],
+    [("'", "'"), ("‘", "’")],
+)
+_MARKS = (["-", "–", "—", "--"], ["...", "…", ".."], ["!", "!!", "!!!"], ["?", "??", "?!"])
+
+
+def lowercase(example: Example) -> Example:
+    if random.random() >= SHARE:
+        return example
+    return replace(example, words=[word.lower() for word in example.words])
+
+
+def quotes(example: Example) -> Example:
+    """Another style of quotation marks, and of the apostrophes inside words."""
+    if random.random() >= SHARE:
+        return example
+    apostrophe = random.choice("'’")
+    words = [
+        word.replace("'", apostrophe).replace("’", apostrophe) if word.strip("'’") else word
+        for word in example.words
+    ]
+    for pairs in _QUOTE_PAIRS:
+        style, inside = random.choice(pairs), False
+        openers, closers = zip(*pairs, strict=True)
+        for index, word in enumerate(words):
+            if word in openers or word in closers:
+                closes = word not in openers or (inside and word in closers)
+                words[index], inside = style[closes], not closes
+    return replace(example, words=words)
+
+
+def punctuation(example: Example) -> Example:
+    """Other spellings of dashes, ellipses, and exclamation and question marks."""
+    if random.random() >= SHARE:
+        return example
+    chosen = {}
+    for marks in _MARKS:
+        chosen |= dict.fromkeys(marks, random.choice(marks))
+    return replace(example, words=[chosen.get(word, word) for word in example.words])
+
+
+BUILT_IN: dict[str, Augmenter] = {f.__name__: f for f in (lowercase, quotes, punctuation)}
+
+
+def augmented(examples: Iterable[Example], names: Sequence[str], seed: str) -> list[Example]:
+    """The examples after each of the augmenters `names`. The same `seed` gives the same."""
+    # Copies, since a function could change the mapping of tags in place.
+    result, outside = [replace(example) for example in examples], random.getstate()
+    random.seed(seed)
+    try:
+        for name in names:
+            augmenter = BUILT_IN.get(name) or load_plugin(name)
+            result = [_checked(augmenter(example), name) for example in result]
+    finally:
+        random.setstate(outside)
+    return result
+
+
+def _checked(example: object, name: str) -> Example:
+    if not isinstance(example, Example) or not example.words:
+        message = f"the augmenter {name} must return an Example with words, not {example!r:.80}."
+        raise EmbedlabError(message)
+    return example

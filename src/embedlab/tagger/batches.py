@@ -1,0 +1,46 @@
+"""The batches of an epoch."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from embedlab.core.jit import Ids
+
+_LENGTH_JITTER = 1.25
+
+
+@dataclass(frozen=True)
+class Compounding:
+    """A batch size that starts at `start` and grows by `factor` a batch, up to `stop`."""
+
+    start: int
+    stop: int
+    factor: float
+
+    def __call__(self, step: int) -> int:
+        # Compared as logarithms, since the power overflows in a long training.
+        if step * math.log(self.factor) > math.log(self.stop / self.start) + 1:
+            return self.stop
+        return min(int(self.start * self.factor**step), self.stop)
+
+
+def epoch_batches(
+    lengths: Ids, size_at: Compounding, first_step: int, rng: np.random.Generator
+) -> Iterator[Ids]:
+    """Each index of `lengths` once, in batches of about one length, which need little padding.
+
+    The batches have the sizes of the steps from `first_step` on, but the last takes what is left.
+    """
+    sizes, left = [], len(lengths)
+    while left:
+        sizes.append(min(size_at(first_step + len(sizes)), left))
+        left -= sizes[-1]
+    jitter = rng.uniform(1 / _LENGTH_JITTER, _LENGTH_JITTER, len(lengths))
+    by_length = np.argsort(lengths * jitter, kind="stable")
+    # The steps take their shares of the sorted examples in a random order.
+    turns = rng.permutation(len(sizes))
+    shares = np.split(by_length, np.cumsum(np.array(sizes)[turns])[:-1])
+    for turn in np.argsort(turns):
+        yield shares[turn]

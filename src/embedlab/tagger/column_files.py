@@ -1,0 +1,57 @@
+"""Column files: a word a line, with its tags after it."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.tagger.column_layout import DOCUMENT_START, SKIP, Layout, is_comment, split_cells
+from embedlab.tagger.conllu import BLANK, Line, Sentence, Word
+from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag
+
+
+def read_columns(lines: Iterable[Line], layout: Layout, path: Path) -> Iterator[Sentence]:
+    """The sentences. A skipped column, such as the third, is kept in MISC as `Column3`."""
+    sentence = Sentence(path)
+    for number, line in lines:
+        if number <= layout.header_line:
+            continue
+        if not sentence.words and is_comment(line):
+            sentence.add(line.rstrip("\t"), number)
+            continue
+        try:
+            cells = split_cells(line, layout.separator)
+            # Files joined end to end repeat their header.
+            if cells and cells != layout.header and not cells[0].startswith(DOCUMENT_START):
+                sentence.add(_word(cells, layout, sentence), number)
+                continue
+        except csv.Error:
+            message = 'a quote is not closed. Write the word " as """".'
+            raise EmbedlabError(message, path, number) from None
+        except ValueError as error:
+            raise EmbedlabError(str(error), path, number) from None
+        if sentence.words:
+            yield sentence
+            sentence = Sentence(path)
+    if sentence.lines:
+        yield sentence
+
+
+def _word(cells: list[str], layout: Layout, sentence: Sentence) -> Word:
+    roles = layout.roles
+    if len(cells) < len(roles) or any(cells[len(roles) :]):
+        raise ValueError(
+            f"expected {len(roles)} {layout.separator}-separated columns ({', '.join(roles)}), "
+            f"found {len(cells)}. Write {BLANK} for a missing tag, or set `columns`."
+        )
+    word = sentence.new_word(cells[roles.index("form")])
+    for place, (role, cell) in enumerate(zip(roles, cells, strict=False), start=1):
+        if role == "form" or cell in ("", BLANK):
+            continue
+        if role == "ner" and cell != "-" and not is_entity_tag(cell):
+            raise ValueError(not_an_entity_tag(cell))
+        if role == SKIP:
+            word.set_note(f"Column{place}", cell.replace("|", r"\p"))  # as UD escapes it
+        else:
+            word.set_tag(role, cell)
+    return word

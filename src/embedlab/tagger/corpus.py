@@ -1,0 +1,68 @@
+"""A corpus in three splits, and its folder on disk."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import read_manifest, write_manifest
+from embedlab.core.reporter import Metrics
+from embedlab.tagger.entities import spans
+from embedlab.tagger.example import Example
+
+KIND = "corpus"
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    train: Sequence[Example]
+    dev: Sequence[Example] = ()
+    test: Sequence[Example] = ()
+
+    def split(self, name: str) -> Sequence[Example]:
+        return {"train": self.train, "dev": self.dev, "test": self.test}[name]
+
+    def counts(self) -> Metrics:
+        examples = [*self.train, *self.dev, *self.test]
+        return {
+            "sentences": len(examples),
+            "words": sum(map(len, examples)),
+            "entities": sum(len(spans(example.layer("ner"))) for example in examples),
+            **{f"{name}/sentences": len(self.split(name)) for name in SPLITS},
+        }
+
+    def save(self, folder: Path, **details: Any) -> None:
+        """As JSON lines, because CoNLL-U cannot tell "no features" from "unannotated"."""
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in SPLITS:
+            with (folder / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
+                for example in self.split(name):
+                    fields = {"words": example.words, "tags": example.tags}
+                    print(json.dumps(fields, ensure_ascii=False), file=file)
+        write_manifest(folder, KIND, **details)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        read_manifest(folder, KIND)
+        return cls(*(list(_read_examples(folder / f"{name}.jsonl")) for name in SPLITS))
+
+
+def _read_examples(path: Path) -> Iterator[Example]:
+    with path.open("rb") as file:
+        for number, line in enumerate(file, start=1):
+            try:
+                fields = json.loads(line)
+                tags = {layer: _shared(tags) for layer, tags in fields["tags"].items()}
+                yield Example(_shared(fields["words"]), tags)
+            except (ValueError, TypeError, KeyError, AttributeError):
+                message = "this is not a sentence as `tagger prepare` writes it. Prepare it again."
+                raise EmbedlabError(message, path, number) from None
+
+
+def _shared(texts: list[Any]) -> list[Any]:
+    """One copy of each distinct string in memory."""
+    return [None if text is None else sys.intern(text) for text in texts]

@@ -1,0 +1,54 @@
+"""Training examples as arrays of ids."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.jit import Ids
+from embedlab.tagger.example import Example
+from embedlab.tagger.features import Features
+
+UNANNOTATED = -100
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Sentences end to end."""
+
+    features: NDArray[np.int32]
+    """[words, slots]"""
+    labels: Ids
+    """[words, layers]"""
+    lengths: Ids
+    """[sentences]"""
+
+    @classmethod
+    def of(
+        cls, examples: Sequence[Example], features: Features, labels: Mapping[str, Sequence[str]]
+    ) -> Self:
+        columns = [_label_ids(examples, layer, known) for layer, known in labels.items()]
+        words = [word for example in examples for word in example.words]
+        return cls(features.ids(words), np.stack(columns, axis=1), np.array([*map(len, examples)]))
+
+    def select(self, sentences: Ids) -> Self:
+        ends, lengths = self._ends[sentences], self.lengths[sentences]
+        words = np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
+        return type(self)(self.features[words], self.labels[words], lengths)
+
+    @cached_property
+    def _ends(self) -> Ids:
+        return self.lengths.cumsum()
+
+
+def _label_ids(examples: Sequence[Example], layer: str, labels: Sequence[str]) -> Ids:
+    ids = {None: UNANNOTATED, **{label: index for index, label in enumerate(labels)}}
+    try:
+        return np.array([ids[tag] for example in examples for tag in example.layer(layer)])
+    except KeyError as error:
+        message = f"an augmenter made the {layer} tag {error}, which the training set lacks."
+        raise EmbedlabError(message) from None

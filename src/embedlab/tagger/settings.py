@@ -1,0 +1,121 @@
+"""The settings of the tagger's jobs."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, field_validator, model_validator
+
+from embedlab.core.errors import suggest
+from embedlab.core.plugins import is_plugin, plugin_file
+from embedlab.core.settings import Encoding, Settings, setting
+
+Layer = Literal["upos", "xpos", "feats", "ner"]
+LAYERS: tuple[Layer, ...] = get_args(Layer)
+AUGMENTER_NAMES = ("lowercase", "quotes", "punctuation")
+
+
+def _listed(value: Any) -> Any:
+    """`upos,ner` and `--layers upos,ner` mean `[upos, ner]`."""
+    values = [value] if isinstance(value, str) else value
+    if isinstance(values, list) and all(isinstance(item, str) for item in values):
+        return [name.strip() for item in values for name in item.split(",")]
+    return value
+
+
+_NAMES = BeforeValidator(_listed)
+
+
+class FileSettings(Settings):
+    """How files of sentences are read."""
+
+    columns: Annotated[list[Literal["form", Layer, "_"]] | None, _NAMES] = setting(
+        None,
+        "What each column of a column file holds, with _ for one to skip: [form, upos, ner]. "
+        "By default, worked out from the header or the tags.",
+    )
+    encoding: Encoding = "utf-8"
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: list[str] | None) -> list[str] | None:
+        roles = [role for role in columns or () if role != "_"]
+        if columns is not None and ("form" not in roles or len(set(roles)) < len(roles)):
+            raise ValueError("name form, and nothing twice")
+        return columns
+
+
+class PrepareSettings(FileSettings):
+    """How files become a corpus."""
+
+    format: Literal["conllu", "columns", "spacy"] | None = setting(
+        None, "conllu, columns or spacy. By default, worked out from each file."
+    )
+    split_seed: int = setting(0, "Seeds the hash that splits unsplit data.", ge=0)
+
+
+class TrainSettings(Settings):
+    """How a tagger is trained."""
+
+    layers: Annotated[list[Layer] | None, _NAMES] = setting(
+        None, "Which of upos, xpos, feats and ner to learn. By default, all that the corpus has."
+    )
+    epochs: int | None = setting(
+        None, "The most passes over the training set. By default, more for a small one.", ge=1
+    )
+    max_seconds: float | None = setting(
+        None, "Stop training after this long. The result then depends on the clock.", gt=0
+    )
+    patience: int = setting(10, "Stop after this many epochs with no better dev score.", ge=1)
+    checkpoint_seconds: float = setting(10.0, "The least time between two checkpoints.", ge=0)
+    min_batch_size: int = setting(16, "Sentences in the first batch.", ge=1)
+    max_batch_size: int = setting(32, "The most sentences in a batch.", ge=1)
+    batch_accel: float = setting(1.001, "Multiplies the batch size after each batch.", ge=1)
+    augment: Annotated[list[str], _NAMES] = setting(
+        [], f"Any of {', '.join(AUGMENTER_NAMES)} and your own module:function, applied in order."
+    )
+    dim: int = setting(
+        96, "Width of a word's vector and of each LSTM.", ge=8, le=2048, multiple_of=8
+    )
+    dropout: float = setting(0.35, "Share of the LSTMs' inputs and outputs to zero.", ge=0, lt=1)
+    learning_rate: float = setting(0.006, "Of the network's AdamW, at the start.", gt=0)
+    feature_learning_rate: float = setting(0.1, "Of the features' Adagrad, at the start.", gt=0)
+    device: str = setting("cpu", "The PyTorch device to train on. Tagging runs on the CPU.")
+    seed: int = setting(0, "Seeds the weights, the order, dropout and augmenters.", ge=0, lt=2**63)
+
+    @field_validator("layers")
+    @classmethod
+    def _check_layers(cls, layers: list[Layer] | None) -> list[Layer] | None:
+        if layers == []:
+            raise ValueError("name at least one layer")
+        return layers and [layer for layer in LAYERS if layer in layers]
+
+    @field_validator("augment")
+    @classmethod
+    def _check_augmenters(cls, names: list[str]) -> list[str]:
+        for name in names:
+            if name not in AUGMENTER_NAMES and not is_plugin(name):
+                raise ValueError(f"no augmenter {name!r}.{suggest(name, AUGMENTER_NAMES, count=1)}")
+        return names
+
+    @model_validator(mode="after")
+    def _check_batch_sizes(self) -> Self:
+        both = {"min_batch_size", "max_batch_size"} <= self.model_fields_set
+        if both and self.min_batch_size > self.max_batch_size:
+            raise ValueError("`min_batch_size` is above `max_batch_size`.")
+        return self
+
+    def files(self) -> dict[str, Path]:
+        plugins = enumerate(filter(is_plugin, self.augment), start=1)
+        return super().files() | {f"augmenter_{n}": plugin_file(name) for n, name in plugins}
+
+
+class TagSettings(FileSettings):
+    """How a file is tagged."""
+
+    format: Literal["conllu", "columns", "tokens"] | None = setting(
+        None,
+        "conllu, columns or tokens (a sentence a line, with spaces between words). "
+        "By default, worked out from the first lines.",
+    )
+    keep_gold: bool = setting(False, "Fill only the blanks, and keep the tags that are there.")
+    confidence: bool = setting(False, "Add each predicted tag's probability to MISC.")

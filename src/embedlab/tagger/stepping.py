@@ -1,0 +1,117 @@
+"""One step of training: noise, the loss, and the update."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding_bag
+from torch.optim.adamw import adamw
+
+from embedlab.core.devices import find_device
+from embedlab.core.table import EmbeddingTable
+from embedlab.tagger.encoding import UNANNOTATED, Encoded
+from embedlab.tagger.features import SLOTS
+from embedlab.tagger.network import Network
+from embedlab.tagger.settings import TrainSettings
+
+RARITY = 2.0
+"""A feature that occurs n times is hidden RARITY / (RARITY + n) of the time."""
+FEATURE_DROPOUT = 0.1
+LABEL_SMOOTHING = 0.05
+NEIGHBOUR_WEIGHT = 0.3
+WEIGHT_DECAY = 0.05
+
+
+class Stepper:
+    """Holds everything that is learnt. `sizes` are the layers' numbers of labels."""
+
+    def __init__(
+        self, feature_counts: Sequence[int], sizes: Sequence[int], settings: TrainSettings
+    ) -> None:
+        self._sizes, self._settings = list(sizes), settings
+        self._device, dim = find_device(settings.device), settings.dim
+        self._rarity = RARITY / (RARITY + np.array([0] * SLOTS + [*feature_counts], np.float32))
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(settings.seed)
+            rows = torch.randn(len(self._rarity), dim).mul_(0.1)
+            self.table = EmbeddingTable(rows.to(self._device))
+            self.network = Network(dim, sum(sizes)).to(self._device)
+            self._guesses = nn.ModuleList(nn.Linear(dim, sizes[0]) for _ in range(2))
+        self._guesses.to(self._device)
+        self._parameters = [*self.network.parameters(), *self._guesses.parameters()]
+        self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
+        self._counts = [parameter.new_zeros(()) for parameter in self._parameters]
+
+    def weights(self) -> dict[str, Tensor]:
+        return {"features": self.table.weights, **self.network.state_dict()}
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = [self.table.state, *self._guesses.state_dict().values()]
+        tensors += [*self._means, *self._squares, *self._counts]
+        return {str(index): tensor for index, tensor in enumerate(tensors)}
+
+    def step(self, batch: Encoded, weight: float, pace: float, rng: np.random.Generator) -> float:
+        """Learn from `weight` × the loss at `pace` × the learning rates. Returns the loss."""
+        ids = self._tensor(self._with_features_hidden(batch.features, rng))
+        labels, lengths = self._tensor(batch.labels), self._tensor(batch.lengths)
+        vectors = embedding_bag(ids, self.table.weights, mode="sum").requires_grad_()
+        states = self.network.encode(vectors, lengths, self._dropout_mask(len(ids), rng))
+        scores = self.network.output(states).split(self._sizes, dim=1)
+        loss = torch.stack([*map(_loss, scores, labels.T)]).sum()
+        total = loss + NEIGHBOUR_WEIGHT * self._neighbour_loss(states, labels[:, 0], lengths)
+        by_vector, *gradients = torch.autograd.grad(weight * total, [vectors, *self._parameters])
+        rate = pace * self._settings.feature_learning_rate
+        self.table.update(ids.T.unbind(), [by_vector] * SLOTS, rate)
+        self._adamw(gradients, pace * self._settings.learning_rate)
+        return loss.item()
+
+    def _with_features_hidden(self, ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One draw hides all of a word's rare features together, so that it looks unseen."""
+        rare = rng.random((len(ids), 1), np.float32) < self._rarity[ids]
+        dropped = rng.random(ids.shape, np.float32) < FEATURE_DROPOUT
+        return np.where(rare | dropped, np.arange(SLOTS), ids)
+
+    def _dropout_mask(self, words: int, rng: np.random.Generator) -> Tensor:
+        dropout = self._settings.dropout
+        draws = self._tensor(rng.random((words, 3 * self._settings.dim), np.float32))
+        return draws.ge_(dropout).div_(1 - dropout)
+
+    def _neighbour_loss(self, states: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
+        """Each LSTM also guesses the tag of the word that it reads next, which it cannot memorise."""
+        _, forward, backward = states.chunk(3, dim=1)
+        ends = lengths.cumsum(0)
+        following = labels.roll(-1).index_fill_(0, ends - 1, UNANNOTATED)
+        preceding = labels.roll(1).index_fill_(0, ends - lengths, UNANNOTATED)
+        ahead, behind = self._guesses
+        return _loss(ahead(forward), following) + _loss(behind(backward), preceding)
+
+    @torch.no_grad()
+    def _adamw(self, gradients: Sequence[Tensor], rate: float) -> None:
+        # The function, because the class takes seconds to import and hides its state until used.
+        adamw(
+            self._parameters,
+            [gradient.contiguous() for gradient in gradients],
+            self._means,
+            self._squares,
+            [],
+            self._counts,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.99,
+            lr=rate,
+            weight_decay=WEIGHT_DECAY,
+            eps=1e-8,
+            maximize=False,
+        )
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+
+def _loss(scores: Tensor, labels: Tensor) -> Tensor:
+    return cross_entropy(
+        scores, labels, ignore_index=UNANNOTATED, reduction="sum", label_smoothing=LABEL_SMOOTHING
+    )

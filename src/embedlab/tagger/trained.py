@@ -1,0 +1,109 @@
+"""A trained tagger, and its folder on disk."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.jit import Floats
+from embedlab.core.manifest import read_floats, read_json, read_manifest, write_json, write_manifest
+from embedlab.core.reporter import Metrics
+from embedlab.tagger.decoding import decode, probabilities
+from embedlab.tagger.example import Example
+from embedlab.tagger.features import Features
+from embedlab.tagger.kernels import Arrays, label_scores
+from embedlab.tagger.network import Network
+
+KIND = "tagger"
+
+
+@dataclass(frozen=True)
+class Tagger:
+    labels: Mapping[str, Sequence[str]]
+    """The labels of each layer that it predicts, in the order of the network's scores."""
+    words: Sequence[str]
+    """The distinct words of its training set, the most frequent first."""
+    features: Features
+    table: Tensor
+    """[features, dim]"""
+    network: Network
+    settings: dict[str, Any]
+    metrics: Metrics = field(default_factory=dict)
+    """The `train/` metrics, if it has just been trained."""
+
+    def tag(self, words: Sequence[str]) -> dict[str, list[str]]:
+        """For each layer, the tag of each of a sentence's words."""
+        scores = self._scores(words)
+        return {layer: decode(layer, scores[layer], self.labels[layer]) for layer in scores}
+
+    def tag_many(self, sentences: Iterable[Sequence[str]]) -> list[dict[str, list[str]]]:
+        return [self.tag(words) for words in sentences]
+
+    def complete(self, example: Example) -> dict[str, list[tuple[str, float]]]:
+        """For each layer, each word's tag and its probability. The example's own tags are kept."""
+        result = {}
+        for layer, scores in self._scores(example.words).items():
+            tags = decode(layer, scores, self.labels[layer], example.tags.get(layer))
+            chances = probabilities(tags, scores, self.labels[layer])
+            result[layer] = list(zip(tags, chances, strict=True))
+        return result
+
+    def vectors(self, words: Sequence[str]) -> Floats:
+        """[words, dim]: the sum of each word's features, so that unseen words have one too."""
+        ids = torch.from_numpy(self.features.ids(words))
+        return torch.nn.functional.embedding_bag(ids, self.table.cpu(), mode="sum").numpy()
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        write_json(folder / "labels.json", self.labels)
+        write_json(folder / "features.json", self.features.names)
+        np.save(folder / "features.npy", self.table.cpu().numpy())
+        write_json(folder / "words.json", self.words)
+        np.save(folder / "words.npy", self.vectors(self.words))
+        save_file(self.network.state_dict(), folder / "network.safetensors")
+        write_manifest(folder, KIND, settings=self.settings)
+
+    @cached_property
+    def _arrays(self) -> Arrays:
+        return self.network.arrays(self.table)
+
+    def _scores(self, words: Sequence[str]) -> dict[str, Floats]:
+        """[words, labels] for each layer."""
+        if isinstance(words, str):
+            raise TypeError("give a list of words, such as text.split(), not a string")
+        scores = label_scores(self.features.ids(words), *self._arrays)
+        by_layer, start = {}, 0
+        for layer, labels in self.labels.items():
+            by_layer[layer] = scores[:, start : (start := start + len(labels))]
+        return by_layer
+
+
+def load(folder: str | os.PathLike[str]) -> Tagger:
+    """Open a tagger's folder. Nothing in it is imported or run."""
+    folder = Path(folder)
+    settings = read_manifest(folder, KIND)["settings"]
+    labels, names, words = (
+        read_json(folder / f"{n}.json") for n in ("labels", "features", "words")
+    )
+    features, dim = Features(names), settings["dim"]
+    # Shapes are checked, because the kernel trusts them.
+    table = torch.from_numpy(read_floats(folder / "features.npy", (len(features), dim)))
+    network = Network(dim, sum(map(len, labels.values())))
+    path = folder / "network.safetensors"
+    try:
+        network.load_state_dict(load_file(path))
+    except (SafetensorError, RuntimeError):
+        raise EmbedlabError(
+            "this is damaged, or does not fit the labels beside it.", path
+        ) from None
+    return Tagger(labels, words, features, table, network, settings)

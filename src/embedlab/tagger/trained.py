@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
 
 from embedlab.core.errors import EmbedlabError
@@ -70,7 +70,8 @@ class Tagger:
         np.save(folder / "features.npy", self.table.cpu().numpy())
         write_json(folder / "words.json", self.words)
         np.save(folder / "words.npy", self.vectors(self.words))
-        save_file(self.network.state_dict(), folder / "network.safetensors")
+        # Not `save_file`, which makes a file that only its owner can read.
+        (folder / "network.safetensors").write_bytes(save(self.network.state_dict()))
         write_manifest(folder, KIND, settings=self.settings)
 
     @cached_property

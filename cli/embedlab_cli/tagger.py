@@ -19,9 +19,8 @@ Sources = Annotated[
     list[Path] | None,
     typer.Argument(help="CoNLL-U, column or spaCy JSON files, or a folder of them."),
 ]
-Corpus = Annotated[
-    list[Path] | None, typer.Argument(help="A prepared corpus, or whatever `prepare` takes.")
-]
+_CORPUS_HELP = "A prepared corpus, or whatever `prepare` takes."
+Corpus = Annotated[list[Path] | None, typer.Argument(help=_CORPUS_HELP)]
 
 
 @job_command(app, PrepareSettings, section="corpora", flags=["columns", "format", "encoding"])
@@ -50,13 +49,13 @@ def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: 
 
 @job_command(app, TaggerEvaluateSettings, section=None, flags=["whole", "per_label", "columns"])
 def evaluate(
-    request: Request[TaggerEvaluateSettings], model: Model, corpus: Corpus = None
+    request: Request[TaggerEvaluateSettings],
+    model: Model,
+    corpus: Annotated[list[Path], typer.Argument(help=_CORPUS_HELP)],
 ) -> Result:
     """Score a tagger on a corpus's dev and test splits."""
     from embedlab.jobs.tagger import evaluate
 
-    if not corpus:
-        raise typer.BadParameter("give the corpus after the model.")
     return evaluate(model, corpus, request.settings, request.call)
 
 

@@ -38,10 +38,10 @@ def quotes(example: Example) -> Example:
     for pairs in _QUOTE_PAIRS:
         style, inside = random.choice(pairs), False
         openers, closers = zip(*pairs, strict=True)
-        for index, word in enumerate(words):
-            if word in openers or word in closers:
-                closes = word not in openers or (inside and word in closers)
-                words[index], inside = style[closes], not closes
+        marks = [(i, word) for i, word in enumerate(words) if word in openers or word in closers]
+        for index, mark in marks if len(marks) > 1 else ():  # a lone one may be a possessive
+            closes = mark not in openers or (inside and mark in closers)
+            words[index], inside = style[closes], not closes
     return replace(example, words=words)
 
 

@@ -1,6 +1,7 @@
 """Working out how a column file is laid out, from its lines."""
 
 import csv
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,10 +10,12 @@ from pathlib import Path
 from statistics import mode
 from typing import TypeVar
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.tables import SEPARATORS, column_key
 from embedlab.tagger.conllu import BLANK, UNIVERSAL_TAGS, Line
 from embedlab.tagger.entities import is_entity_tag
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -24,7 +27,7 @@ _ANY_TAG = "tag"
 _HEADERS = {
     **dict.fromkeys(("form", "word", "words", "token", "tokens", "text"), "form"),
     **dict.fromkeys(("tag", "tags", "label", "labels", "pos", "pos_tag", "pos_tags"), _ANY_TAG),
-    **dict.fromkeys(("ner", "ner_tag", "ner_tags", "ne", "entity", "bio", "iob"), "ner"),
+    **dict.fromkeys(("ner", "ner_tag", "ner_tags", "entity", "bio", "iob"), "ner"),
     **dict.fromkeys(("id", "lemma", "chunk", "chunk_tag", "chunk_tags"), SKIP),
     **dict.fromkeys(("feats", "features", "morph"), "feats"),
     **{"upos": "upos", "xpos": "xpos"},
@@ -62,12 +65,15 @@ def is_comment(line: str) -> bool:
 def find_layout(lines: Sequence[Line], roles: Sequence[str] | None, path: Path) -> Layout:
     """The layout of a file that starts with `lines`. `roles` are the user's, if given."""
     filled = [(number, line) for number, line in lines if holds_a_word(line)]
-    separator = _separator([line for _, line in filled])
+    one_column = roles is not None and len(roles) == 1
+    separator = "tab" if one_column else _separator([line for _, line in filled])
     rows = [(number, cells) for number, line in filled if (cells := _cells(line, separator))]
     header, header_line = None, 0
     for number, cells in rows[:_TITLE_LINES]:
         if _is_header(cells):
             header, header_line = cells, number
+            if number > rows[0][0]:
+                log.warning(located("the lines above this header are skipped.", path, number))
             break
     rows = [row for row in rows if row[0] > header_line and row[1] != header]
     if roles is None:

@@ -52,13 +52,13 @@ class Word:
 
     def note(self, key: str) -> str:
         """The value of `key` in MISC, or the empty string."""
-        for note in self.cells[_MISC].split("|"):
-            if _key(note) == key.lower():
-                return note.partition("=")[2].strip()
-        return ""
+        notes = self.cells[_MISC].split("|") if self._mentions(key) else ()
+        return next((n.partition("=")[2].strip() for n in notes if _key(n) == key.lower()), "")
 
     def set_note(self, key: str, value: str | None) -> None:
         """Set `key` in MISC, in its place if it is there. None removes it."""
+        if value is None and not self._mentions(key):
+            return
         misc = self.cells[_MISC].strip()
         notes = [] if misc in ("", BLANK) else misc.split("|")
         kept = [note for note in notes if _key(note) != key.lower()]
@@ -67,6 +67,9 @@ class Word:
             kept.insert(place, f"{key}={value}")
         if kept != notes:
             self.cells[_MISC] = "|".join(kept) or BLANK
+
+    def _mentions(self, key: str) -> bool:
+        return key.lower() in self.cells[_MISC].lower()
 
 
 def _key(note: str) -> str:

@@ -49,7 +49,7 @@ def read_held_out(paths: Sequence[Path], settings: PrepareSettings, *, whole: bo
 
     With `whole`, every sentence is in the test set.
     """
-    if _prepared(paths, settings) is None:
+    if (corpus := _prepared(paths, settings)) is None:
         files = _corpus_files(paths)
         names = {path: "test" if whole else split_named(path) for path in files}
         if set(names.values()) <= {"valid", "test"}:
@@ -57,7 +57,7 @@ def read_held_out(paths: Sequence[Path], settings: PrepareSettings, *, whole: bo
             return Corpus([], *(_read(split, settings) for split in splits))
         if not given_splits(files):
             log.info("Scoring what `tagger train` would hold out. For every sentence: --whole.")
-    corpus = read_corpus(paths, settings)
+        corpus = read_corpus(paths, settings)
     return Corpus([], [], [*corpus.train, *corpus.dev, *corpus.test]) if whole else corpus
 
 

@@ -17,6 +17,7 @@ from embedlab.tagger.spacy_json import read_spacy
 log = logging.getLogger(__name__)
 
 SAMPLE_LINES = 200
+MAX_JSON_LINE = 1_000_000_000
 
 _FORMAT_OF_SUFFIX = {".conllu": "conllu", ".json": "spacy"}
 # An id and at least seven more cells, so that a line with some missing is refused as CoNLL-U.
@@ -28,18 +29,18 @@ def read_sentences(path: Path, settings: PrepareSettings | TagSettings) -> Itera
     streaming = isinstance(settings, TagSettings)
     lines = _numbered_lines(path, settings.encoding)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    name = settings.format or _FORMAT_OF_SUFFIX.get(suffix)
-    sample: list[Line] = []
-    if name is None or (name == "columns" and streaming):
-        sample = list(islice(lines, SAMPLE_LINES))
-    name = name or ("columns" if settings.columns else _format_of(sample, streaming=streaming))
+    name = settings.format or _FORMAT_OF_SUFFIX.get(suffix) or (settings.columns and "columns")
+    sample = list(islice(lines, SAMPLE_LINES)) if name in (None, "columns") else []
+    name = name or _format_of(sample, streaming=streaming)
+    if name == "spacy":
+        if streaming:
+            raise EmbedlabError("JSON cannot be tagged. Give CoNLL-U, columns or tokens.", path)
+        return read_spacy("".join(read_lines(path, settings.encoding, limit=MAX_JSON_LINE)), path)
     if name == "columns" and not streaming:
         sample += lines
     lines = chain(sample, lines)
     if name == "conllu":
         return read_conllu(lines, path)
-    if name == "spacy":
-        return read_spacy("\n".join(line for _, line in lines), path)
     if name == "tokens":
         return _read_tokens(lines, path)
     layout = find_layout(sample, settings.columns, path)
@@ -60,7 +61,7 @@ def _format_of(sample: Sequence[Line], *, streaming: bool) -> str:
     if re.match(r'\[\s*\{\s*"|\{\s*"\w+"\s*:', "".join(line for _, line in sample[:5]).lstrip()):
         return "spacy"
     lines = [line for _, line in sample if line.strip() and not line.startswith("#")]
-    if 2 * sum(bool(_CONLLU_LINE.match(line)) for line in lines) > len(lines):
+    if 3 * sum(bool(_CONLLU_LINE.match(line)) for line in lines) > len(lines):
         return "conllu"
     return "tokens" if streaming and not looks_like_columns(sample) else "columns"
 

@@ -1,11 +1,11 @@
 """spaCy's JSON training format: documents of paragraphs of sentences of tokens."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import parse_json
 from embedlab.tagger.conllu import BLANK, Sentence
 from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag
 
@@ -13,11 +13,7 @@ _LAYER_OF_KEY = {"pos": "upos", "tag": "xpos", "morph": "feats", "ner": "ner"}
 
 
 def read_spacy(text: str, path: Path) -> Iterator[Sentence]:
-    try:
-        documents = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", None)
-        raise EmbedlabError(f"this is not valid JSON ({error}).", path, line) from None
+    documents = parse_json(text, path)
     for d, document in enumerate(documents if isinstance(documents, list) else [documents], 1):
         place = f"document {d}"
         try:
@@ -54,4 +50,5 @@ def _sentence(tokens: list[Any], path: Path) -> Sentence:
                 raise ValueError(f"token {number}: {not_an_entity_tag(tag)}")
             word.set_tag(layer, tag)
         sentence.add(word)
+    sentence.text().encode()  # JSON can spell half a character, which no output could hold
     return sentence

@@ -26,7 +26,7 @@ from embedlab.tagger.network import Network
 KIND = "tagger"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Tagger:
     labels: Mapping[str, Sequence[str]]
     """The labels of each layer that it predicts, in the order of the network's scores."""

@@ -1,5 +1,6 @@
 """Training a tagger."""
 
+import logging
 from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -18,13 +19,15 @@ from embedlab.tagger.augmenting import augmented
 from embedlab.tagger.batches import Compounding, epoch_batches
 from embedlab.tagger.corpus import Corpus
 from embedlab.tagger.encoding import Encoded
-from embedlab.tagger.entities import bio_labels
+from embedlab.tagger.entities import bio_labels, spans
 from embedlab.tagger.example import Example, composed
 from embedlab.tagger.features import Features, count_features
 from embedlab.tagger.scoring import evaluate
 from embedlab.tagger.settings import LAYERS, TrainSettings
 from embedlab.tagger.stepping import Stepper
 from embedlab.tagger.trained import Tagger
+
+log = logging.getLogger(__name__)
 
 PIECE_WORDS = 200
 """A longer sentence is learnt in pieces, which bounds the memory of a batch."""
@@ -83,7 +86,7 @@ class _Trainee:
     ) -> None:
         self._settings, self._epochs = settings, epochs
         self._examples = _pieces(corpus.train, layers)
-        self._dev = [example for example in corpus.dev if any(map(example.has, layers))]
+        self._dev = _scorable(corpus.dev, layers)
         self.examples_per_epoch = sum(map(len, self._examples))
         labels = {layer: _labels(self._examples, layer) for layer in layers}
         words = _count_words(self._examples)
@@ -150,6 +153,16 @@ def _pieces(examples: Iterable[Example], layers: Sequence[str]) -> list[Example]
         for start in range(0, len(example), PIECE_WORDS)
     )
     return [piece for piece in pieces if any(map(piece.has, layers))]
+
+
+def _scorable(dev: Sequence[Example], layers: Sequence[str]) -> list[Example]:
+    """The dev examples, with only the layers whose score can tell two epochs apart."""
+    if not any(spans(example.layer("ner")) for example in dev):
+        layers = [layer for layer in layers if layer != "ner"]  # F1 would always be 0
+    kept = [Example(e.words, {layer: e.tags[layer] for layer in filter(e.has, layers)}) for e in dev]
+    if not (kept := [example for example in kept if example.tags]):
+        log.warning("There are no dev tags to score, so the last epoch's weights are kept.")
+    return kept
 
 
 def _count_words(examples: Iterable[Example]) -> Counter[str]:

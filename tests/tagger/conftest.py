@@ -1,0 +1,16 @@
+import pytest
+from tagger.corpora import toy_corpus
+
+from embedlab.tagger import TrainSettings, train
+
+
+@pytest.fixture(scope="session")
+def toy_tagger():
+    return train(toy_corpus(), TrainSettings(dim=32, epochs=12))
+
+
+@pytest.fixture(scope="session")
+def toy_folder(toy_tagger, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tagger")
+    toy_tagger.save(folder)
+    return folder

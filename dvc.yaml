@@ -55,3 +55,36 @@ stages:
         - predictions.${key}
       outs:
         - exports/predictions/${key}
+
+  corpora:
+    foreach: ${corpora}
+    do:
+      cmd: embedlab tagger prepare --params corpora.${key} --out data/corpora/${key}
+      deps:
+        - ${item.path}
+        - src/embedlab/core
+        - src/embedlab/tagger
+        - src/embedlab/jobs
+      params:
+        - corpora.${key}
+      outs:
+        - data/corpora/${key}
+
+  taggers:
+    foreach: ${taggers}
+    do:
+      cmd: embedlab tagger train --params taggers.${key} --out models/taggers/${key} --report reports/taggers/${key}
+      deps:
+        - data/corpora/${item.corpus}
+        - src/embedlab/core
+        - src/embedlab/tagger
+        - src/embedlab/jobs
+      params:
+        - taggers.${key}
+      outs:
+        - models/taggers/${key}
+      metrics:
+        - reports/taggers/${key}/metrics.json
+      plots:
+        - reports/taggers/${key}/curves:
+            x: epoch

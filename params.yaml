@@ -3,6 +3,7 @@
 
 samples:
   hpo: {}
+  turkish: {}
 
 graphs:
   hpo:
@@ -33,3 +34,12 @@ predictions:
     relation: has
     candidates: phenotype
     top: 20
+
+corpora:
+  turkish:
+    path: data/samples/turkish
+
+taggers:
+  turkish:
+    corpus: turkish
+    epochs: 5

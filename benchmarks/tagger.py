@@ -20,7 +20,7 @@ SPEED_REPEATS = 3
 SPACY_BATCH_SIZES = (64, 256, 1000)
 
 
-def ewt(corpora: Path, work: Path, spacy_epochs: int) -> None:
+def ewt(corpora: Path, work: Path, spacy_steps: int | None) -> None:
     """Accuracy, time, memory and tagging speed on English."""
     corpus = tagger.read_corpus(corpora / "en_ewt")
     corpus.save(work / "corpus")
@@ -28,7 +28,7 @@ def ewt(corpora: Path, work: Path, spacy_epochs: int) -> None:
     curve = _train_by_command(work)
     import tagger_spacy
 
-    points = tagger_spacy.train(corpus, work / "spacy", spacy_epochs)
+    points = tagger_spacy.train(corpus, work / "spacy", spacy_steps)
     _show("spaCy", tagger_spacy.evaluate(tagger_spacy.load(work / "spacy"), corpus.test))
     _show("spaCy", {"epochs": points[-1].epoch, "training seconds": points[-1].seconds})
     best = max(points, key=lambda point: point.scores["pos_acc"])
@@ -39,22 +39,22 @@ def ewt(corpora: Path, work: Path, spacy_epochs: int) -> None:
     _tagging_speed(corpus, work)
 
 
-def languages(corpora: Path, work: Path, spacy_epochs: int) -> None:
+def languages(corpora: Path, work: Path, spacy_steps: int | None) -> None:
     """Accuracy on Vietnamese and Thai."""
     for name in ("vi_vtb", "th_tud"):
         _ours(name, tagger.read_corpus(corpora / name))
 
 
-def small(corpora: Path, work: Path, spacy_epochs: int) -> None:
+def small(corpora: Path, work: Path, spacy_steps: int | None) -> None:
     """Accuracy from the first 200 and 1,000 English sentences."""
     corpus = tagger.read_corpus(corpora / "en_ewt")
     for size in (200, 1000):
-        _both(f"first-{size}", replace(corpus, train=corpus.train[:size]), work, spacy_epochs)
+        _both(f"first-{size}", replace(corpus, train=corpus.train[:size]), work, spacy_steps)
 
 
-def entities(corpora: Path, work: Path, spacy_epochs: int) -> None:
+def entities(corpora: Path, work: Path, spacy_steps: int | None) -> None:
     """Entity F1 on WNUT-17."""
-    _both("wnut17", tagger.read_corpus(corpora / "wnut17"), work, spacy_epochs)
+    _both("wnut17", tagger.read_corpus(corpora / "wnut17"), work, spacy_steps)
 
 
 def _ours(name: str, corpus: tagger.Corpus) -> None:
@@ -63,11 +63,11 @@ def _ours(name: str, corpus: tagger.Corpus) -> None:
     _show(f"{name} embedlab", scores | {"training seconds": model.metrics["train/seconds"]})
 
 
-def _both(name: str, corpus: tagger.Corpus, work: Path, spacy_epochs: int) -> None:
+def _both(name: str, corpus: tagger.Corpus, work: Path, spacy_steps: int | None) -> None:
     import tagger_spacy
 
     _ours(name, corpus)
-    last = tagger_spacy.train(corpus, work / name, spacy_epochs)[-1]
+    last = tagger_spacy.train(corpus, work / name, spacy_steps)[-1]
     scores = tagger_spacy.evaluate(tagger_spacy.load(work / name), corpus.test)
     _show(f"{name} spaCy", scores | {"training seconds": last.seconds, "epochs": last.epoch})
 
@@ -137,9 +137,9 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (ewt, languages, small, entities)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--spacy-epochs", type=int, default=0, help="by default, no limit")
+    parser.add_argument("--spacy-steps", type=int, help="by default, as its preset stops")
     arguments = parser.parse_args()
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     with tempfile.TemporaryDirectory() as folder:
         corpora = Path(os.environ["EMBEDLAB_REFERENCE"], "data", "corpora").resolve()
-        parts[arguments.part](corpora, Path(folder), arguments.spacy_epochs)
+        parts[arguments.part](corpora, Path(folder), arguments.spacy_steps)

@@ -26,8 +26,8 @@ class Point:
     scores: dict[str, float]
 
 
-def train(corpus: Corpus, folder: Path, max_epochs: int = 0) -> list[Point]:
-    """Leave the best model in `folder / "model-best"`. With 0 epochs, spaCy stops by itself."""
+def train(corpus: Corpus, folder: Path, max_steps: int | None) -> list[Point]:
+    """Leave the best model in `folder / "model-best"`. Without `max_steps`, the preset stops it."""
     folder.mkdir()
     pipeline = [name for layer, name in COMPONENTS.items() if corpus.train[0].has(layer)]
     config = init_config(lang="en", pipeline=pipeline, optimize="efficiency")
@@ -36,7 +36,8 @@ def train(corpus: Corpus, folder: Path, max_epochs: int = 0) -> list[Point]:
         path = config["paths"][split] = str(folder / f"{split}.spacy")
         DocBin(docs=(_doc(vocab, example) for example in corpus.split(split))).to_disk(path)
         config["corpora"][split]["gold_preproc"] = True
-    config["training"]["max_epochs"] = max_epochs
+    if max_steps:
+        config["training"]["max_steps"] = max_steps
     config["training"]["logger"] = {"@loggers": "curve"}
     points, seconds, last = [], 0.0, time.perf_counter()
 
@@ -46,6 +47,8 @@ def train(corpus: Corpus, folder: Path, max_epochs: int = 0) -> list[Point]:
             seconds += time.perf_counter() - last
         else:
             points.append(Point(seconds, info["epoch"] + 1, info["other_scores"]))
+            score = info["other_scores"].get("pos_acc", info["score"])
+            print(f"  spaCy step {info['step']}, {seconds:.0f} s: dev {score:.4f}", flush=True)
         last = time.perf_counter()
 
     def logger(nlp, stdout, stderr):

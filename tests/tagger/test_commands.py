@@ -40,10 +40,10 @@ def test_from_files_to_a_tracked_tagger(embedlab, client, workdir):
     assert "words" in json.loads((artifacts / "ranges.json").read_text())
     assert (artifacts / "model" / "words.npy").exists()
 
-    again = embedlab(f"tagger evaluate runs:/{run}/model raw/test.conllu --per-label --json").json
+    again = embedlab(f"tagger evaluate runs:/{run}/model raw/test.conllu --by-label --json").json
     assert again["metrics"]["test/xpos"] == trained["metrics"]["test/xpos"]
     assert "dev/xpos" not in again["metrics"]
-    assert {row["label"] for row in again["labels"]} >= {"$.$", "PER"}
+    assert {row["label"] for row in again["by_label"]} >= {"$.$", "PER"}
 
 
 def test_tag_prints_or_makes_a_run(embedlab, workdir, toy_folder):

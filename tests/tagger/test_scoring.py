@@ -25,7 +25,7 @@ def test_tag_scores_agree_with_scikit_learn():
         }
     )
     expected = precision_recall_fscore_support(*annotated(words), zero_division=0)
-    rows = sorted(scores.per_label(), key=lambda row: row["label"])
+    rows = sorted(scores.by_label(), key=lambda row: row["label"])
     for key, values in zip(("precision", "recall", "f1", "support"), expected, strict=True):
         assert [row[key] for row in rows] == pytest.approx(values)
 
@@ -42,7 +42,7 @@ def test_an_entity_counts_only_with_its_exact_words_and_kind():
     for gold, predicted in cases:
         scores.add(Example("xy", {"ner": gold}), {"ner": predicted}, ())
     assert scores.metrics() == pytest.approx({"ents_p": 1 / 5, "ents_r": 1 / 3, "ents_f": 1 / 4})
-    assert [(r["label"], r["precision"], r["recall"], r["support"]) for r in scores.per_label()] == [
+    assert [(r["label"], r["precision"], r["recall"], r["support"]) for r in scores.by_label()] == [
         ("A", 1 / 3, 1 / 2, 2),
         ("B", 0, 0, 1),
     ]

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import write_json, write_manifest
+from embedlab.core.manifest import write_manifest
 from embedlab.core.reporter import prefixed
+from embedlab.core.sheets import write_csv
 from embedlab.core.text import STANDARD_INPUT
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import on_disk
@@ -59,8 +60,8 @@ def evaluate(
         if not job.result.metrics:
             message = f"no dev or test sentence has tags to score for {', '.join(tagger.labels)}."
             raise EmbedlabError(message, sources[0])
-        if settings.per_label:
-            job.result.tables["labels"] = rows
+        if settings.by_label:
+            job.result.tables["by_label"] = rows
     return job.result
 
 
@@ -102,7 +103,7 @@ def _local(job: Job, inputs: Mapping[str, Path]) -> list[Path]:
 
 def _score(job: Job, tagger: "Tagger", corpus: Corpus) -> list[dict[str, Any]]:
     """Record the dev and test scores, and return the scores of each label."""
-    from embedlab.jobs.tagger_pictures import draw_confusion
+    from embedlab.tagger.pictures import draw_confusion
     from embedlab.tagger.scoring import evaluate
 
     rows: list[dict[str, Any]] = []
@@ -111,12 +112,13 @@ def _score(job: Job, tagger: "Tagger", corpus: Corpus) -> list[dict[str, Any]]:
         scores = evaluate(tagger, corpus.split(split))
         if scores.headline():
             job.result.metrics.update(prefixed(split, scores.metrics()))
-        rows += [{"split": split, **row} for row in scores.per_label()]
+        rows += [{"split": split, **row} for row in scores.by_label()]
         # Errors are studied on dev, so that the test set stays unseen.
         for layer, confusion in scores.confusions.items():
             if confusion and layer not in drawn:
                 path = job.attachments / f"confusion_{layer}.png"
                 draw_confusion(confusion, f"{layer} on {split}", path)
                 drawn.add(layer)
-    write_json(job.attachments / "label_scores.json", rows)
+    if rows:
+        write_csv(job.attachments / "by_label.csv", list(rows[0]), rows)
     return rows

@@ -12,4 +12,4 @@ class TaggerEvaluateSettings(PrepareSettings):
     """How a tagger is scored, and how its corpus is read if it is not yet prepared."""
 
     whole: bool = setting(False, "Score every sentence as the test set, whatever its split.")
-    per_label: bool = setting(False, "Also print each label's precision, recall and F1.")
+    by_label: bool = setting(False, "Also print each label's precision, recall and F1.")

@@ -56,7 +56,7 @@ class Scores:
             metrics["words_per_second"] = self.words_per_second
         return metrics
 
-    def per_label(self) -> list[dict[str, Any]]:
+    def by_label(self) -> list[dict[str, Any]]:
         """A row for each label of each layer, the most frequent first."""
         rows = []
         for layer, confusion in self.confusions.items():

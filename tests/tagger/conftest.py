@@ -1,7 +1,7 @@
 import pytest
-from tagger.corpora import toy_corpus
 
 from embedlab.tagger import TrainSettings, train
+from tagger.corpora import toy_corpus
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
-from tagger.corpora import conllu, sentences, toy_corpus, write, write_splits
 
 from embedlab.tagger import read_corpus
+from tagger.corpora import conllu, sentences, toy_corpus, write, write_splits
 
 COMMAND = [sys.executable, "-m", "embedlab_cli", "tagger"]
 CHECKOUT = Path(__file__).parents[2]
@@ -105,7 +105,9 @@ def test_a_killed_training_carries_on_to_the_same_bytes(embedlab, client, workdi
 
 def test_a_saved_tagger_never_imports_its_augmenter(embedlab, workdir, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
-    write(workdir / "noisy.py", "open('imported', 'w').close()\ndef same(example): return example\n")
+    write(
+        workdir / "noisy.py", "open('imported', 'w').close()\ndef same(example): return example\n"
+    )
     write(workdir / "a.conllu", conllu(sentences(3)))
     assert embedlab("tagger train a.conllu --out m --epochs 1 --augment noisy:same").status == 0
     (workdir / "imported").unlink()

@@ -3,10 +3,10 @@ import random
 
 import numpy as np
 import pytest
-from tagger.corpora import is_valid_bio
 
 from embedlab.tagger.decoding import decode
 from embedlab.tagger.entities import bio_labels, spans, to_bio
+from tagger.corpora import is_valid_bio
 
 LABELS = bio_labels(["B-A", "B-B"])
 

@@ -5,12 +5,12 @@ import unicodedata
 from dataclasses import replace
 
 import pytest
-from tagger.corpora import conllu, row, sentences, toy_corpus, write, write_splits
 
 from embedlab import EmbedlabError
 from embedlab.tagger import Corpus, Example, PrepareSettings, read_corpus
 from embedlab.tagger.conllu import MAX_WORDS
 from embedlab.tagger.preparing import read_held_out
+from tagger.corpora import conllu, row, sentences, toy_corpus, write, write_splits
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ import unicodedata
 
 import numpy as np
 import pytest
-from tagger.corpora import NAMES, NOUNS, conllu, is_valid_bio, row, sentences, write
 
 from embedlab import EmbedlabError
 from embedlab.tagger import Example, load
 from embedlab.tagger.settings import TagSettings
 from embedlab.tagger.tagging import tag_file
+from tagger.corpora import NAMES, NOUNS, conllu, is_valid_bio, row, sentences, write
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from tagger.corpora import sentences, toy_corpus
 
 from embedlab import EmbedlabError
 from embedlab.tagger import Corpus, Example, TrainSettings, augmenting, evaluate, train
 from embedlab.tagger.encoding import Encoded
 from embedlab.tagger.settings import AUGMENTER_NAMES
+from tagger.corpora import sentences, toy_corpus
 
 
 def small(**settings):

@@ -79,7 +79,7 @@ class Stepper:
         return draws.ge_(dropout).div_(1 - dropout)
 
     def _neighbour_loss(self, states: Tensor, labels: Tensor, lengths: Tensor) -> Tensor:
-        """Each LSTM also guesses the tag of the word that it reads next, which it cannot memorise."""
+        """Each LSTM also guesses the tag of the word that it reads next, to learn more context."""
         _, forward, backward = states.chunk(3, dim=1)
         ends = lengths.cumsum(0)
         following = labels.roll(-1).index_fill_(0, ends - 1, UNANNOTATED)

@@ -159,7 +159,9 @@ def _scorable(dev: Sequence[Example], layers: Sequence[str]) -> list[Example]:
     """The dev examples, with only the layers whose score can tell two epochs apart."""
     if not any(spans(example.layer("ner")) for example in dev):
         layers = [layer for layer in layers if layer != "ner"]  # F1 would always be 0
-    kept = [Example(e.words, {layer: e.tags[layer] for layer in filter(e.has, layers)}) for e in dev]
+    kept = [
+        Example(e.words, {layer: e.tags[layer] for layer in filter(e.has, layers)}) for e in dev
+    ]
     if not (kept := [example for example in kept if example.tags]):
         log.warning("There are no dev tags to score, so the last epoch's weights are kept.")
     return kept

@@ -49,7 +49,7 @@ def punctuation(example: Example) -> Example:
     """Other spellings of dashes, ellipses, and exclamation and question marks."""
     if random.random() >= SHARE:
         return example
-    chosen = {}
+    chosen: dict[str, str] = {}
     for marks in _MARKS:
         chosen |= dict.fromkeys(marks, random.choice(marks))
     return replace(example, words=[chosen.get(word, word) for word in example.words])

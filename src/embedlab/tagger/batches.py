@@ -33,7 +33,8 @@ def epoch_batches(
 
     The batches have the sizes of the steps from `first_step` on, but the last takes what is left.
     """
-    sizes, left = [], len(lengths)
+    sizes: list[int] = []
+    left = len(lengths)
     while left:
         sizes.append(min(size_at(first_step + len(sizes)), left))
         left -= sizes[-1]

@@ -46,7 +46,8 @@ class Encoded:
 
 
 def _label_ids(examples: Sequence[Example], layer: str, labels: Sequence[str]) -> Ids:
-    ids = {None: UNANNOTATED, **{label: index for index, label in enumerate(labels)}}
+    ids: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
+    ids[None] = UNANNOTATED
     try:
         return np.array([ids[tag] for example in examples for tag in example.layer(layer)])
     except KeyError as error:

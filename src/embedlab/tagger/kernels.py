@@ -175,6 +175,6 @@ def best_entity_path(scores: Floats) -> Ids:
     path = np.empty(count, np.int64)
     first, last = 0, labels
     for t in range(count - 1, -1, -1):
-        label = path[t] = first + totals[t + 1, first:last].argmax()
+        label = path[t] = first + int(totals[t + 1, first:last].argmax())
         first, last = (label - 1, label + 1) if label > 0 and label % 2 == 0 else (0, labels)
     return path

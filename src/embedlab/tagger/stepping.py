@@ -1,14 +1,17 @@
 """One step of training: noise, the loss, and the update."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding_bag
 from torch.optim.adamw import adamw
 
 from embedlab.core.devices import find_device
+from embedlab.core.jit import Ids
 from embedlab.core.table import EmbeddingTable
 from embedlab.tagger.encoding import UNANNOTATED, Encoded
 from embedlab.tagger.features import SLOTS
@@ -39,7 +42,7 @@ class Stepper:
             self.network = Network(dim, sum(sizes)).to(self._device)
             self._guesses = nn.ModuleList(nn.Linear(dim, sizes[0]) for _ in range(2))
         self._guesses.to(self._device)
-        self._parameters = [*self.network.parameters(), *self._guesses.parameters()]
+        self._parameters: list[Tensor] = [*self.network.parameters(), *self._guesses.parameters()]
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._counts = [parameter.new_zeros(()) for parameter in self._parameters]
@@ -67,7 +70,7 @@ class Stepper:
         self._adamw(gradients, pace * self._settings.learning_rate)
         return loss.item()
 
-    def _with_features_hidden(self, ids: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _with_features_hidden(self, ids: NDArray[np.int32], rng: np.random.Generator) -> Ids:
         """One draw hides all of a word's rare features together, so that it looks unseen."""
         rare = rng.random((len(ids), 1), np.float32) < self._rarity[ids]
         dropped = rng.random(ids.shape, np.float32) < FEATURE_DROPOUT
@@ -107,7 +110,7 @@ class Stepper:
             maximize=False,
         )
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(array).to(self._device)
 
 

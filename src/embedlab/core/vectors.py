@@ -1,0 +1,14 @@
+"""A table of vectors with a label for each row: what one field hands to another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Vectors:
+    labels: Sequence[str]
+    matrix: NDArray[np.float32]
+    """(labels, dim)"""

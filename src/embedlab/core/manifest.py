@@ -2,7 +2,8 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from tokenize import TokenError
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +31,25 @@ def parse_json(text: str | bytes, path: Path) -> Any:
         raise EmbedlabError(f"this is not valid JSON ({error}).", path, line) from None
 
 
-def read_array(path: Path) -> NDArray[Any]:
-    """A `.npy` file, mapped into memory. Changes to the array never reach the file."""
+class NotNumbersError(EmbedlabError):
+    """A sound `.npy` file of something else, such as text or pickled objects."""
+
+
+def read_array(path: Path, mode: Literal["c", "r"] = "c") -> NDArray[Any]:
+    """A `.npy` file of real numbers, mapped into memory. Changes never reach the file.
+
+    Mode `r` forbids changes, so the system sets no memory aside for them.
+    """
+    npy = np.lib.format
     try:
-        return np.asarray(np.lib.format.open_memmap(path, mode="c"))
-    except ValueError as error:
+        with path.open("rb") as file:
+            short = npy.read_magic(file) == (1, 0)
+            *_, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(file)
+        if not np.can_cast(dtype, np.float64):
+            raise NotNumbersError(f"this is not a whole array of numbers: it holds {dtype}.", path)
+        with np.errstate(over="ignore"):  # in multiplying out the shape that a header claims
+            return np.asarray(npy.open_memmap(path, mode=mode))
+    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
         raise EmbedlabError(f"this is not a whole array of numbers ({error}).", path) from None
 
 

@@ -1,7 +1,7 @@
 """Inputs on disk, or in the artifacts of an earlier run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,3 +34,9 @@ def on_disk(path: Path) -> Iterator[Path]:
         raise EmbedlabError("inputs are read more than once, so save this stream to a file.", path)
     else:
         yield path
+
+
+@contextmanager
+def all_on_disk(paths: Mapping[str, Path]) -> Iterator[dict[str, Path]]:
+    with ExitStack() as stack:
+        yield {role: stack.enter_context(on_disk(path)) for role, path in paths.items()}

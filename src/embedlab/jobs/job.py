@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import write_json
-from embedlab.core.ranges import folder_ranges
+from embedlab.core.ranges import Ranges, folder_ranges
 from embedlab.core.reporter import Reporter, Reporters
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
-from embedlab.jobs.inputs import is_run_uri, on_disk, open_store
+from embedlab.jobs.inputs import all_on_disk, is_run_uri, open_store
 from embedlab.jobs.report import Report
 from embedlab.project.git import current_commit
 from embedlab.project.hashes import dvc_hash
@@ -45,6 +45,8 @@ class Job:
     run: "Run"
     result: Result
     """The body fills in the metrics."""
+    ranges: Ranges = field(default_factory=dict)
+    """What the body adds to `ranges.json`, which has the output's own arrays anyway."""
 
 
 @contextmanager
@@ -65,7 +67,7 @@ def running(
     named = {**inputs, **settings.files()}
     _refuse_overlap(out, [*named.values(), *filter(None, [call.report])])
     with ExitStack() as stack:
-        local = {role: stack.enter_context(on_disk(path)) for role, path in named.items()}
+        local = stack.enter_context(all_on_disk(named))
         check_stage([path for path in named.values() if not is_run_uri(path)])
         if call.report:
             call.report.mkdir(parents=True, exist_ok=True)
@@ -82,9 +84,10 @@ def running(
 
         report, result = Report(), Result(run_id=run.id)
         reporter = Reporters(call.reporter, run, report)
-        yield Job(local, folder, attachments, checkpoints, reporter, run, result)
+        job = Job(local, folder, attachments, checkpoints, reporter, run, result)
+        yield job
 
-        if ranges := folder_ranges(folder):
+        if ranges := folder_ranges(folder) | job.ranges:
             write_json(folder / "ranges.json", ranges)
             write_json(attachments / "ranges.json", ranges)
         output.close()

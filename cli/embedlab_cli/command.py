@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
@@ -47,11 +47,17 @@ class Request(Generic[S]):
 
 
 def job_command(
-    app: typer.Typer, schema: type[Settings], *, section: str | None, flags: Sequence[str] = ()
+    app: typer.Typer,
+    schema: type[Settings],
+    *,
+    section: str | None,
+    flags: Sequence[str] = (),
+    aliases: Mapping[str, Sequence[str]] | None = None,
 ) -> Callable[[Callable[..., Result | None]], None]:
     """Add a function to `app` as a command. Its first argument is a `Request`.
 
     Each of `flags` names a setting of `schema`. `--params` takes entries of `section`.
+    `aliases` gives a flag the spellings of the tool that the command replaces.
     """
 
     def register(function: Callable[..., Result | None]) -> None:
@@ -75,7 +81,8 @@ def job_command(
         own = list(inspect.signature(function).parameters.values())[1:]
         shared = list(inspect.signature(command).parameters.values())[:-1]
         shared = [parameter for parameter in shared if section or parameter.name != "params"]
-        parameters = [*own, *(_flag(schema, key) for key in flags), *shared]
+        options = (_flag(schema, key, (aliases or {}).get(key, ())) for key in flags)
+        parameters = [*own, *options, *shared]
         command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         others = [key for key in schema.model_fields if key not in flags]
@@ -85,7 +92,7 @@ def job_command(
     return register
 
 
-def _flag(schema: type[Settings], key: str) -> inspect.Parameter:
+def _flag(schema: type[Settings], key: str, aliases: Sequence[str]) -> inspect.Parameter:
     """An option that passes its text on, so that pydantic alone judges values."""
     field = schema.model_fields[key]
     alternatives = (field.annotation, *typing.get_args(field.annotation))
@@ -95,8 +102,10 @@ def _flag(schema: type[Settings], key: str) -> inspect.Parameter:
     elif any(typing.get_origin(alternative) is list for alternative in alternatives):
         kind = list[str]
     default = "" if field.default is None or kind is not str else f" Default: {field.default}."
+    own = key.replace("_", "-")
+    names = [f"--{own}/--no-{own}" if kind is bool else f"--{own}", *aliases]
     option = typer.Option(
-        help=f"{field.description}{default}", metavar=None if kind is bool else "VALUE"
+        *names, help=f"{field.description}{default}", metavar=None if kind is bool else "VALUE"
     )
     return inspect.Parameter(
         key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]

@@ -36,7 +36,7 @@ def atomic_folder(destination: Path) -> Iterator[Path]:
         raise EmbedlabError("an output cannot replace the working folder.", destination)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial, earlier = _beside(target, "partial"), _beside(target, "earlier")
-    with _sole_writer(target):
+    with sole_writer(target):
         _settle(target, partial, earlier)  # after a writer that was killed
         try:
             partial.mkdir()
@@ -68,7 +68,8 @@ def _settle(target: Path, partial: Path, earlier: Path) -> None:
 
 
 @contextmanager
-def _sole_writer(target: Path) -> Iterator[None]:
+def sole_writer(target: Path) -> Iterator[None]:
+    """Refuse to start while another job is in this block for the same `target`."""
     path = _beside(target, "lock")
     try:
         held = FileLock(path).acquire(blocking=False)

@@ -49,7 +49,7 @@ class Table:
             if number <= self.header_line or cells == header_cells:
                 continue
             if len(cells) != self.width:
-                if len(cells) < self.width or _filled_width(cells) > self.width:
+                if len(cells) < self.width or filled_width(cells) > self.width:
                     raise EmbedlabError(self._wrong_width(cells), self.path, number)
                 del cells[self.width :]
             yield number, cells
@@ -84,17 +84,22 @@ def open_table(
     `is_header` is asked about the `column_key`s of each of them. A table without a header has
     one of `widths` columns.
     """
-    lines = list(islice(read_lines(path, encoding), SAMPLE_LINES))
-    samples = {name: _sample(lines, name, path) for name in SEPARATORS if separator in (None, name)}
+    samples = first_rows(path, separator, encoding)
     for name, rows in samples.items():
         for index, (number, cells) in enumerate(rows):
-            header = [column_key(cell) for cell in cells[: _filled_width(cells)]]
+            header = [column_key(cell) for cell in cells[: filled_width(cells)]]
             if is_header(header):
                 _warn_of_data_in_title(rows[:index], len(header), path)
                 return Table(path, encoding, name, len(header), header, number)
     name = separator or _likeliest_separator(samples, widths, path)
-    found = [_filled_width(cells) for _, cells in samples[name]]
+    found = [filled_width(cells) for _, cells in samples[name]]
     return Table(path, encoding, name, next((w for w in found if w in widths), widths[0]))
+
+
+def first_rows(path: Path, separator: str | None, encoding: str) -> dict[str, list[Row]]:
+    """The first rows as `separator` splits them or, if it is None, as each separator does."""
+    lines = list(islice(read_lines(path, encoding), SAMPLE_LINES))
+    return {name: _sample(lines, name, path) for name in SEPARATORS if separator in (None, name)}
 
 
 def _split(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
@@ -133,14 +138,14 @@ def _sample(lines: list[str], separator: str, path: Path) -> list[Row]:
     return rows
 
 
-def _filled_width(cells: list[str]) -> int:
+def filled_width(cells: list[str]) -> int:
     """The number of cells, without the empty ones that spreadsheets leave at the end."""
     return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
 
 
 def _likeliest_separator(samples: dict[str, list[Row]], widths: Sequence[int], path: Path) -> str:
     def rows_where(fits: Callable[[int], bool], name: str) -> int:
-        return sum(fits(_filled_width(cells)) for _, cells in samples[name])
+        return sum(fits(filled_width(cells)) for _, cells in samples[name])
 
     divided = {name: rows_where(lambda width: width > 1, name) for name in samples}
     fitting = {name: rows_where(widths.__contains__, name) for name in samples}
@@ -160,7 +165,7 @@ def _likeliest_separator(samples: dict[str, list[Row]], widths: Sequence[int], p
 
 def _warn_of_data_in_title(title: list[Row], width: int, path: Path) -> None:
     for number, cells in title:
-        if _filled_width(cells) == width:
+        if filled_width(cells) == width:
             message = "skipped as a title, since a header follows, but it looks like data."
             log.warning(located(message, path, number))
             return

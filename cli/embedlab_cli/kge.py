@@ -64,7 +64,10 @@ def train(
     app,
     KgeEvaluateSettings,
     section=None,
-    flags=["splits", "candidates", "relations", "model_class", "device", "engine", "encoding"],
+    flags=[
+        *("splits", "candidates", "relations", "bits"),
+        *("model_class", "device", "engine", "encoding"),
+    ],
 )
 def evaluate(
     request: Request[KgeEvaluateSettings],

@@ -74,3 +74,12 @@ Encoding = Annotated[
     AfterValidator(_text_encoding),
     Field(description="Encoding of the text files read, such as cp1252 or utf-16."),
 ]
+
+
+def _word_size(bits: int) -> int:
+    if bits not in (8, 16):
+        raise ValueError("expected 8 or 16")
+    return bits
+
+
+Bits = Annotated[int, AfterValidator(_word_size)]

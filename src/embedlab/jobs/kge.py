@@ -43,7 +43,7 @@ def evaluate(model: Path, graph: Path, settings: KgeEvaluateSettings, call: Call
     with running("kge evaluate", settings, call, inputs={"model": model, "graph": graph}) as job:
         trained = load(job.inputs["model"], model_class=settings.model_class)
         evaluation = evaluating.evaluate(
-            trained,
+            trained.quantised(settings.bits) if settings.bits else trained,
             _read_graph(job, settings),
             splits=list(dict.fromkeys(settings.splits)),
             candidates=choose_candidates(settings, trained.labels),

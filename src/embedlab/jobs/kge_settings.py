@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from embedlab.core.settings import setting
+from embedlab.core.settings import Bits, setting
 from embedlab.kge.settings import AnswerSettings, ComputeSettings, PrepareSettings, TrainSettings
 
 
@@ -19,6 +19,7 @@ class KgeEvaluateSettings(PrepareSettings, ComputeSettings, AnswerSettings):
     splits: list[Literal["train", "valid", "test"]] = setting(
         ["valid", "test"], "The splits to rank.", min_length=1
     )
+    bits: Bits | None = setting(None, "Round the model's tables to 8- or 16-bit fixed point first.")
 
 
 class KgePredictSettings(ComputeSettings, AnswerSettings):

@@ -1,7 +1,7 @@
 """A trained model, and its folder on disk."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from embedlab.core.devices import find_device
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.fixed_point import rounded
 from embedlab.core.jit import Floats
 from embedlab.core.manifest import read_floats, read_manifest, write_manifest
 from embedlab.core.reporter import Metrics
@@ -65,6 +66,14 @@ class TrainedModel:
         engine = engine or ("reference" if queries < 100 else None)
         scorer = Scorer(engine_for(self.weights.to(find_device(device)), engine))
         return Predictor(scorer, self.labels, self.facts)
+
+    def quantised(self, bits: int) -> "TrainedModel":
+        """A copy with each saved table rounded to fixed point, as `vectors quantise` rounds it."""
+        weights = self.weights
+        tables = [weights.entities, *weights.relations.split(len(self.labels.relations))]
+        entities, *relations = (torch.from_numpy(rounded(_array(t), bits)) for t in tables)
+        coarse = weights.with_tensors(entities, torch.cat(relations), weights.scale.cpu())
+        return replace(self, weights=coarse)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         folder, weights = Path(folder), self.weights

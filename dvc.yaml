@@ -88,3 +88,64 @@ stages:
       plots:
         - reports/taggers/${key}/curves:
             x: epoch
+
+  arrays:
+    foreach: ${arrays}
+    do:
+      cmd: embedlab arrays build --params arrays.${key} --out data/arrays/${key}
+      deps:
+        - ${item.path}
+        - src/embedlab/core
+        - src/embedlab/arrays
+        - src/embedlab/vectors
+        - src/embedlab/jobs
+      params:
+        - arrays.${key}
+      outs:
+        - data/arrays/${key}
+
+  normalised:
+    foreach: ${normalised}
+    do:
+      cmd: embedlab arrays normalise --params normalised.${key} --out data/normalised/${key}
+      deps:
+        - data/arrays/${item.arrays}
+        - src/embedlab/core
+        - src/embedlab/arrays
+        - src/embedlab/jobs
+      params:
+        - normalised.${key}
+      outs:
+        - data/normalised/${key}
+
+  probes:
+    foreach: ${probes}
+    do:
+      cmd: embedlab arrays probe --params probes.${key} --out models/probes/${key} --report reports/probes/${key}
+      deps:
+        - data/normalised/${item.normalised}
+        - src/embedlab/core
+        - src/embedlab/arrays
+        - src/embedlab/jobs
+      params:
+        - probes.${key}
+      outs:
+        - models/probes/${key}
+      metrics:
+        - reports/probes/${key}/metrics.json
+
+  seedot:
+    foreach: ${seedot}
+    do:
+      cmd: embedlab seedot fix --params seedot.${key} --out exports/seedot/${key}
+      deps:
+        - ${item.seedot_file}
+        - ${item.model_dir}
+        - ${item.dataset_dir}
+        - src/embedlab/core
+        - src/embedlab/arrays
+        - src/embedlab/jobs
+      params:
+        - seedot.${key}
+      outs:
+        - exports/seedot/${key}

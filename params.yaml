@@ -43,3 +43,21 @@ taggers:
   turkish:
     corpus: turkish
     epochs: 5
+
+arrays:
+  words:
+    path: exports/vectors/words
+
+normalised:
+  words:
+    arrays: words
+
+probes:
+  words:
+    normalised: words
+
+seedot:
+  words:
+    seedot_file: models/probes/words/program.sd
+    model_dir: models/probes/words
+    dataset_dir: data/normalised/words

@@ -1,3 +1,4 @@
+from . import arrays as arrays
 from . import kge as kge
 from . import tagger as tagger
 from .core.errors import EmbedlabError as EmbedlabError

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from embedlab.arrays.settings import BuildSettings as ArraysSettings
+from embedlab.arrays.settings import NormaliseSettings, ProbeSettings, SeedotSettings
 from embedlab.core.settings import Settings
 from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
 from embedlab.jobs.tagger_settings import TaggerTrainSettings
@@ -26,4 +28,10 @@ SECTIONS = {
     "predictions": Section(KgePredictSettings, "exports/predictions", {"model": "kge"}),
     "corpora": Section(CorpusSettings, "data/corpora", {"path": None}),
     "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
+    "arrays": Section(ArraysSettings, "data/arrays", {"path": None}),
+    "normalised": Section(NormaliseSettings, "data/normalised", {"arrays": "arrays"}),
+    "probes": Section(ProbeSettings, "models/probes", {"normalised": "normalised"}),
+    "seedot": Section(
+        SeedotSettings, "exports/seedot", dict.fromkeys(("seedot_file", "model_dir", "dataset_dir"))
+    ),
 }

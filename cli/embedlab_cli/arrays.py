@@ -1,0 +1,92 @@
+"""`embedlab arrays`: labelled arrays, and a linear classifier on them."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from embedlab.arrays.settings import (
+    BuildSettings,
+    DatasetSettings,
+    NormaliseSettings,
+    ProbeSettings,
+)
+from embedlab.jobs.call import Result
+from embedlab_cli.command import Out, Request, job_command
+
+app = typer.Typer(help="Labelled arrays, and a linear classifier on them.", no_args_is_help=True)
+
+_Arrays = Annotated[Path | None, typer.Argument(help="A folder with train.npy and test.npy.")]
+
+
+@job_command(
+    app,
+    BuildSettings,
+    section="arrays",
+    flags=["labels", "table", "outputs", "label_columns", "skip_columns", "test_share", "encoding"],
+)
+def build(
+    request: Request[BuildSettings],
+    source: Annotated[
+        Path | None,
+        typer.Argument(help="A CSV or Parquet table, a vector file, or a folder of either."),
+    ] = None,
+    *,
+    out: Out,
+) -> Result:
+    """Make train.npy and test.npy: label columns first, then features.
+
+    Example: embedlab arrays build iris.csv --label-columns species --out arrays
+
+    Example: embedlab arrays build words.vec --labels tags.tsv --out arrays
+    """
+    from embedlab.jobs.arrays_build import build
+
+    return build(request.input("path", source), out, request.settings, request.call)
+
+
+@job_command(app, NormaliseSettings, section="normalised", flags=["outputs", "statistics"])
+def normalise(request: Request[NormaliseSettings], source: _Arrays = None, *, out: Out) -> Result:
+    """Standardise the features by the training set's mean and deviation.
+
+    With --statistics, SOURCE may also be one .npy file, which becomes data.npy.
+
+    Example: embedlab arrays normalise arrays --out normalised
+    """
+    from embedlab.jobs.arrays import normalise
+
+    return normalise(request.input("arrays", source), out, request.settings, request.call)
+
+
+@job_command(app, DatasetSettings, section=None, flags=["outputs"])
+def ranges(
+    request: Request[DatasetSettings],
+    folder: Annotated[Path, typer.Argument(help="A folder of .npy or .safetensors files.")],
+    dataset_dir: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Add the features of its train.npy and test.npy, as X."),
+    ] = None,
+) -> Result:
+    """The exact minimum and maximum of each array.
+
+    Example: embedlab arrays ranges model --dataset-dir normalised
+    """
+    from embedlab.jobs.arrays import ranges
+
+    result = ranges(folder, dataset_dir, request.settings, request.call)
+    for row in () if request.as_json else result.tables["ranges"]:
+        row.update(min=repr(row["min"]), max=repr(row["max"]))  # a table would round them
+    return result
+
+
+@job_command(
+    app, ProbeSettings, section="probes", flags=["outputs", "label_column", "regularisation"]
+)
+def probe(request: Request[ProbeSettings], source: _Arrays = None, *, out: Out) -> Result:
+    """Fit a linear classifier, score it in floating and fixed point, and write its SeeDot program.
+
+    Example: embedlab arrays probe normalised --out probe
+    """
+    from embedlab.jobs.arrays_probe import probe
+
+    return probe(request.input("normalised", source), out, request.settings, request.call)

@@ -1,0 +1,70 @@
+"""`embedlab seedot`: programs for EdgeML's SeeDot compiler."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from embedlab.arrays.settings import SeedotSettings
+from embedlab.core.errors import EmbedlabError
+from embedlab.jobs.call import Result
+from embedlab_cli.command import Request, job_command
+from embedlab_cli.output import print_result
+
+app = typer.Typer(help="Programs for EdgeML's SeeDot compiler.", no_args_is_help=True)
+
+
+def _input(key: str, metavar: str, description: str) -> Any:
+    """With EdgeML's spelling too."""
+    return typer.Option(f"--{key.replace('_', '-')}", f"--{key}", metavar=metavar, help=description)
+
+
+@job_command(
+    app,
+    SeedotSettings,
+    section="seedot",
+    flags=["outputs", "normalise_data", "sigmoid", "encoding"],
+    aliases={
+        "outputs": ["-n", "--numOutputs", "--num-outputs"],
+        "normalise_data": ["--normalise_data"],
+    },
+)
+def fix(
+    request: Request[SeedotSettings],
+    seedot_file: Annotated[Path | None, _input("seedot_file", "FILE", "The program.")] = None,
+    model_dir: Annotated[
+        Path | None, _input("model_dir", "DIR", "Holds NAME.npy for each declaration.")
+    ] = None,
+    dataset_dir: Annotated[
+        Path | None, _input("dataset_dir", "DIR", "Holds train.npy and test.npy.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write here, and touch no input.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Write nothing, and exit with 1 if a range is stale.")
+    ] = False,
+) -> Result:
+    """Rewrite a program's ranges and scalars from a model and its data.
+
+    Without --out, input.sd goes to the model folder, and normalised arrays replace train.npy and
+    test.npy once those are kept as train.raw.npy and test.raw.npy.
+
+    Example: embedlab seedot fix --seedot-file p.sd --model-dir model --dataset-dir data --out fixed
+    """
+    from embedlab.jobs import seedot
+
+    given = {"seedot_file": seedot_file, "model_dir": model_dir, "dataset_dir": dataset_dir}
+    if missing := [key for key, path in given.items() if not path and not request.entry_inputs]:
+        raise typer.BadParameter(f"give --{missing[0].replace('_', '-')}, or --params.")
+    inputs = {key: request.input(key, path) for key, path in given.items()}
+    if not check:
+        return seedot.fix(inputs, out, request.settings, request.call)
+    result = seedot.check(inputs, request.settings, request.call)
+    if stale := result.metrics["stale"]:
+        print_result(result, as_json=request.as_json)
+        raise EmbedlabError(
+            f"{stale} declaration(s) are stale. Without --check, they are fixed in {seedot.PROGRAM}.",
+            inputs["seedot_file"],
+        )
+    return result

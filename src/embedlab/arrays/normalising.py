@@ -1,0 +1,159 @@
+"""Standardising features, a block of rows at a time, so that no array is ever held whole."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.arrays.dataset import Dataset
+from embedlab.core.atomic import atomic_file
+from embedlab.core.blocks import row_blocks
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import read_array
+from embedlab.core.ranges import array_range, refuse_non_finite
+from embedlab.core.reporter import SILENT, Reporter
+
+LEAST_DEVIATION = 1e-6
+
+
+@dataclass(frozen=True)
+class Statistics:
+    mean: NDArray[np.float64]
+    """[features]"""
+    std: NDArray[np.float64]
+    """[features]: the population deviation, or 1 where that is under 1e-6."""
+
+    @classmethod
+    def of(cls, data: Dataset, reporter: Reporter = SILENT) -> Self:
+        """Of the training set, in one pass: blocks are merged as in Chan et al., 1979."""
+        train = data.arrays["train"]
+        # Measured from the first row, a constant column is exactly 0 however large it is.
+        origin = train[0].astype(np.float64)
+        mean, squares = np.zeros_like(origin), np.zeros_like(origin)
+        with np.errstate(all="ignore"):
+            for seen, block in _wide_blocks(train):
+                rows = len(block)
+                block -= origin
+                centre = np.einsum("ij->j", block) / rows
+                block -= centre
+                step, share = centre - mean, rows / (seen + rows)
+                squares += np.einsum("ij,ij->j", block, block) + step * step * (seen * share)
+                mean += step * share
+                if not np.isfinite(squares).all():
+                    _refuse_overflow(train, data.paths["train"], np.isfinite(squares))
+                reporter.progress("measuring", seen + rows, len(train))
+        std = np.sqrt(squares / len(train))
+        std[std < LEAST_DEVIATION] = 1
+        return cls((origin + mean)[data.outputs :], std[data.outputs :])
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        paths = [Path(folder, "mean.npy"), Path(folder, "std.npy")]
+        mean, std = (read_array(path).astype(np.float64).ravel() for path in paths)
+        if not (0 < len(mean) == len(std) and np.isfinite([mean, std]).all() and std.min() > 0):
+            message = "mean.npy and std.npy must be finite and of one size, and std.npy above 0."
+            raise EmbedlabError(message, Path(folder))
+        return cls(mean, std)
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "mean.npy", self.mean)
+        np.save(folder / "std.npy", self.std)
+
+    def apply(self, features: NDArray[Any]) -> NDArray[np.float64]:
+        """New examples [..., features], without their labels, treated as the training set was."""
+        return np.asarray((features - self.mean) / self.std)
+
+
+def normalise(
+    data: Dataset,
+    folder: str | os.PathLike[str],
+    *,
+    statistics: Statistics | None = None,
+    reporter: Reporter = SILENT,
+) -> list[float]:
+    """Write each set, `mean.npy` and `std.npy` to a folder. Returns the features' [min, max]."""
+    folder = Path(folder)
+    targets = {name: folder / f"{name}.npy" for name in data.arrays}
+    if {path.resolve() for path in targets.values()} & {p.resolve() for p in data.paths.values()}:
+        raise EmbedlabError("this would replace the raw data. Choose another folder.", folder)
+    statistics = statistics or Statistics.of(data, reporter)
+    bounds = []
+    for name, target in targets.items():
+        with atomic_file(target) as path:
+            bounds += write_normalised(data, name, statistics, path, reporter)
+    statistics.save(folder)
+    return [min(bounds), max(bounds)]
+
+
+def write_normalised(
+    data: Dataset, name: str, statistics: Statistics, path: Path, reporter: Reporter = SILENT
+) -> list[float]:
+    """Write one set as a `.npy` file. Returns its features' [min, max]."""
+    array = data.arrays[name]
+    header = {"descr": _float_type(array).str, "fortran_order": False, "shape": array.shape}
+    bounds: list[float] = []
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for end, block, block_bounds in _normalised_blocks(data, name, statistics):
+            file.write(block.data)
+            bounds += block_bounds
+            reporter.progress(f"normalising {name}", end, len(array))
+    return [min(bounds), max(bounds)]
+
+
+def normalised_range(data: Dataset, statistics: Statistics) -> list[float]:
+    """The [min, max] that the features will have, found without writing them."""
+    blocks = (block for name in data.arrays for block in _normalised_blocks(data, name, statistics))
+    return array_range(np.array([bounds for *_, bounds in blocks]))
+
+
+def _normalised_blocks(
+    data: Dataset, name: str, statistics: Statistics
+) -> Iterator[tuple[int, NDArray[Any], list[float]]]:
+    """The rows done so far, the next block, and its features' [min, max]."""
+    array, path, outputs = data.arrays[name], data.paths[name], data.outputs
+    if len(statistics.mean) != data.features:
+        raise EmbedlabError(
+            f"this has {data.features} features after {outputs} label column(s), but the "
+            f"statistics are of {len(statistics.mean)}. Is `outputs` right?",
+            path,
+        )
+    # Whole rows are faster than slices of them, and (label - 0) / 1 is the label.
+    mean = np.concatenate([np.zeros(outputs), statistics.mean])
+    std = np.concatenate([np.ones(outputs), statistics.std])
+    dtype = _float_type(array)
+    for start, wide in _wide_blocks(array):
+        with np.errstate(all="ignore"):
+            wide -= mean
+            wide /= std
+            block = wide.astype(dtype, copy=False)
+        labels, features = block[:, :outputs], block[:, outputs:]
+        bounds = [features.min().item(), features.max().item()]
+        if not (np.isfinite(bounds).all() and np.isfinite(labels).all()):
+            _refuse_overflow(array, path, np.isfinite(block).all(axis=0))
+        if array.dtype.kind in "iu" and (np.abs(labels) >= 2**53).any():
+            raise EmbedlabError("a label is too large to stay exact as a float.", path)
+        yield start + len(block), block, bounds
+
+
+def _wide_blocks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[np.float64]]]:
+    """`row_blocks` as float64, in one buffer that each block overwrites."""
+    buffer = np.empty(next(row_blocks(array))[1].shape)
+    for start, block in row_blocks(array):
+        buffer[: len(block)] = block
+        yield start, buffer[: len(block)]
+
+
+def _float_type(array: NDArray[Any]) -> np.dtype[Any]:
+    """float32, if it holds every value of the array's type, or else float64."""
+    return np.result_type(array.dtype, np.float32)
+
+
+def _refuse_overflow(array: NDArray[Any], path: Path, finite_columns: NDArray[np.bool_]) -> None:
+    refuse_non_finite(array, path)  # the likelier cause
+    column = finite_columns.argmin()
+    raise EmbedlabError(f"column {column} (counted from 0) is too large to normalise.", path)

@@ -1,0 +1,66 @@
+"""Examples from a Parquet table. A column of lists, such as an embedding, is many features."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute, parquet
+
+from embedlab.arrays.examples import Examples, choose_columns, label_names
+from embedlab.arrays.settings import BuildSettings
+from embedlab.core.errors import EmbedlabError
+
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def read_parquet_table(path: Path, settings: BuildSettings) -> Examples:
+    try:
+        with path.open("rb") as file:
+            return _examples(parquet.ParquetFile(file).read(), path, settings)
+    except (pa.ArrowException, OSError) as error:
+        raise EmbedlabError(f"cannot read this as a Parquet table ({error}).", path) from None
+
+
+def _examples(table: pa.Table, path: Path, settings: BuildSettings) -> Examples:
+    table = table.drop_columns([n for n in table.column_names if n.startswith("__index_level_")])
+    if not (table.num_rows and table.num_columns):
+        raise EmbedlabError("there are no examples.", path)
+    names = table.column_names
+    label_places, feature_places = choose_columns(names, settings, path)
+    parts, feature_names = [], []
+    for place in feature_places:
+        parts.append(_features(table[place], names[place], path))
+        width = parts[-1].shape[1]
+        feature_names += [
+            f"{names[place]}[{i}]" if width > 1 else names[place] for i in range(width)
+        ]
+    with np.errstate(over="ignore"):
+        features = np.concatenate(parts, axis=1, dtype=settings.dtype)
+    labels = {
+        name: [(cell or "").strip() for cell in table[place].cast(pa.large_string()).to_pylist()]
+        for name, place in zip(label_names(names, label_places), label_places, strict=True)
+    }
+    return Examples(path, features, labels, feature_names=feature_names).checked()
+
+
+def _features(column: pa.ChunkedArray, name: str, path: Path) -> NDArray[Any]:
+    """[rows, width], with NaN for a null."""
+    rows = len(column)
+    if isinstance(column.type, _LISTS):
+        lengths = compute.list_value_length(column).fill_null(0).to_numpy()
+        if len(odd := np.flatnonzero((lengths != lengths[0]) | (lengths == 0))):
+            message = f"row {odd[0]} (counted from 0): {name!r} is empty, or unlike the first list."
+            raise EmbedlabError(message, path)
+        column = compute.list_flatten(column)
+    numeric = (pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    if any(test(column.type) for test in numeric):
+        column = column.cast(pa.float64(), safe=False)
+    elif not pa.types.is_floating(column.type):
+        raise EmbedlabError(
+            f"the column {name!r} holds {column.type}, not numbers. If it is no feature, see "
+            "`label_columns` and `skip_columns`. For a vector file, give `labels`.",
+            path,
+        )
+    return np.asarray(column.to_numpy()).reshape(rows, -1)

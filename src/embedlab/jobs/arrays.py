@@ -1,0 +1,47 @@
+"""The jobs that normalise and measure arrays."""
+
+import shutil
+from pathlib import Path
+
+from embedlab.arrays import normalising
+from embedlab.arrays.dataset import CLASSES, DATA, KIND, NORMALISED_KIND, Dataset, label_count
+from embedlab.arrays.settings import DatasetSettings, NormaliseSettings
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import kind_of, write_manifest
+from embedlab.core.ranges import folder_ranges
+from embedlab.jobs.call import Call, Result
+from embedlab.jobs.job import running
+
+
+def normalise(source: Path, out: Path, settings: NormaliseSettings, call: Call) -> Result:
+    with running("arrays normalise", settings, call, inputs={"source": source}, out=out) as job:
+        local, given = job.inputs["source"], job.inputs.get("statistics")
+        if given and local.is_file():
+            data = Dataset.of_files({"data": local}, label_count(given, settings.outputs))
+        else:
+            data = Dataset.open(local, outputs=settings.outputs)
+        statistics = normalising.Statistics.load(given) if given else None
+        job.ranges[DATA] = normalising.normalise(
+            data, job.folder, statistics=statistics, reporter=job.reporter
+        )
+        if kind_of(local) == KIND:
+            shutil.copyfile(local / CLASSES, job.folder / CLASSES)
+        write_manifest(job.folder, NORMALISED_KIND, outputs=data.outputs)
+        job.result.metrics.update(data.counts())
+    return job.result
+
+
+def ranges(folder: Path, dataset: Path | None, settings: DatasetSettings, call: Call) -> Result:
+    inputs = {"folder": folder} | ({"dataset": dataset} if dataset else {})
+    with running("arrays ranges", settings, call, inputs=inputs) as job:
+        job.ranges.update(folder_ranges(job.inputs["folder"]))
+        if not job.ranges:
+            raise EmbedlabError("expected a folder with .npy or .safetensors arrays.", folder)
+        if dataset:
+            data = Dataset.open(job.inputs["dataset"], outputs=settings.outputs)
+            job.ranges[DATA] = data.feature_range()
+        job.result.metrics["arrays"] = len(job.ranges)
+        job.result.tables["ranges"] = [
+            {"name": name, "min": low, "max": high} for name, (low, high) in job.ranges.items()
+        ]
+    return job.result

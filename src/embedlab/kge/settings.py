@@ -2,9 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
@@ -156,9 +156,7 @@ class AnswerSettings(Settings):
     candidates: str | None = setting(
         None, "Answer only with the entities of this type, or those in this file of labels."
     )
-    relations: Annotated[list[str], Field(min_length=1)] | None = setting(
-        None, "Keep to these relations."
-    )
+    relations: list[str] | None = setting(None, "Keep to these relations.", min_length=1)
     encoding: Encoding = "utf-8"
     model_class: str | None = setting(
         None, "For a model of your own, its module:Class. A folder alone never imports code."

@@ -27,7 +27,7 @@ def pull_weight(twin: int, slope: F, similarity: F) -> F:
     """From a slope in a similarity."""
     if twin == Twin.DOT:
         return slope
-    return slope / similarity if twin == Twin.L2 else -slope
+    return -slope / similarity if twin == Twin.L2 else -slope
 
 
 @kernel
@@ -50,6 +50,13 @@ def sum_pairs(twin: int, a: Floats, b: Floats, out: Floats) -> None:
 @kernel
 def pull_matrix(twin: int, a: Floats, b: Floats, weights: Floats, to_a: Floats) -> None:
     """Add to each `to_a[i]` the pulls of all `b[j]`, weighted by `weights[i, j]`."""
+    if twin == Twin.L2:
+        # Σ w·(b − a) = Σ w·b − a·Σ w, and a plain product needs half the registers.
+        twin = Twin.DOT.value
+        for i in range(len(a)):
+            total = weights[i, : len(b)].sum()
+            for d in range(a.shape[1]):
+                to_a[i, d] -= total * a[i, d]
     for j in range(0, len(b), _PULL_DEPTH):
         for i in range(0, len(a), PULL_ROWS):
             _pull_block((twin, a, i, b, j, min(_PULL_DEPTH, len(b) - j), weights, j, to_a))

@@ -64,8 +64,8 @@ _FORMULAS = {
     Twin.L1: _elementwise(
         lambda a, b: abs(a - b), lambda weight, a, b: weight.times_sign_of(a - b)
     ),
-    # Squared, and half the slope: the caller takes the root.
-    Twin.L2: _elementwise(lambda a, b: (a - b) * (a - b), lambda weight, a, b: weight * (a - b)),
+    # Squared, and minus half the slope: the caller takes the root.
+    Twin.L2: _elementwise(lambda a, b: (a - b) * (a - b), lambda weight, a, b: weight * (b - a)),
     Twin.MODULUS: Formula(lambda a, b: [_modulus(a, b)], _modulus_pull),
     Twin.PHASE: Formula(lambda a, b: [abs(_sine(a, b))], _sine_pull),
 }

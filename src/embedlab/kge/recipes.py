@@ -43,23 +43,23 @@ class _Habits(NamedTuple):
     learning_rate: float
     relation_share: float
     """Of the learning rate, for relations."""
+    examples: int
+    """About how many positives a training sees, unless it stops early."""
     regularised: float = 0.0
     """Its share of the regularisation that the graph calls for."""
 
 
 _HABITS = {
-    "complex": _Habits(256, 0.3, 3.0, regularised=1.0),
-    "distmult": _Habits(256, 0.3, 3.0, regularised=1.0),
-    "rescal": _Habits(128, 0.1, 0.3, regularised=0.5),
-    "rotate": _Habits(128, 0.05, 1.0),
-    "protate": _Habits(128, 0.02, 1.0),
-    "transe": _Habits(128, 0.1, 1.0),
-    "transh": _Habits(128, 0.1, 1.0),
-    "transr": _Habits(64, 0.1, 0.1),
-    "transd": _Habits(256, 0.1, 1.0),
+    "complex": _Habits(256, 0.3, 3.0, 6_000_000, regularised=1.0),
+    "distmult": _Habits(256, 0.3, 3.0, 4_000_000, regularised=1.0),
+    "rescal": _Habits(128, 0.1, 0.3, 3_000_000, regularised=0.5),
+    "rotate": _Habits(128, 0.1, 0.3, 1_500_000),
+    "protate": _Habits(128, 0.03, 1.0, 1_500_000),
+    "transe": _Habits(128, 0.1, 1.0, 3_000_000),
+    "transh": _Habits(128, 0.1, 1.0, 3_000_000),
+    "transr": _Habits(64, 0.1, 0.1, 3_000_000),
+    "transd": _Habits(256, 0.1, 1.0, 3_000_000),
 }
-_EXAMPLES = 8_000_000
-"""About how many positives a training sees, unless it stops early."""
 
 
 def recipe_for(settings: TrainSettings, graph: Graph) -> Recipe:
@@ -67,8 +67,11 @@ def recipe_for(settings: TrainSettings, graph: Graph) -> Recipe:
     triples, entities = len(graph.train), len(graph.labels.entities)
     reciprocal = softmax if settings.reciprocal is None else settings.reciprocal
     examples = triples * (1 + reciprocal)
-    epochs = settings.epochs or _clip(round(_EXAMPLES / examples), 5, 100)
-    learning_rate = settings.learning_rate or habits.learning_rate
+    epochs = settings.epochs or _clip(round(habits.examples / examples), 5, 100)
+    margin = (12.0 if softmax else 6.0) if settings.margin is None else settings.margin
+    learning_rate = settings.learning_rate or _rounded(
+        habits.learning_rate * _step_scale(settings.model, settings.dim or habits.dim, margin)
+    )
     defaults: dict[str, Any] = {
         "norm": 2,
         "dim": habits.dim,
@@ -78,7 +81,7 @@ def recipe_for(settings: TrainSettings, graph: Graph) -> Recipe:
         "batch_size": _clip(2 ** round(math.log2(examples / 32)), 32, 512),
         "negatives": 256 if softmax else 64,
         "chunk_size": 64,
-        "margin": 12.0 if softmax else 6.0,
+        "margin": margin,
         "learning_rate": learning_rate,
         "relation_learning_rate": _rounded(learning_rate * habits.relation_share),
         "regulariser": "n3",
@@ -100,6 +103,14 @@ def _habits(name: str) -> _Habits:
         return _HABITS[name]
     comparator = model_class(name)(2).comparator
     return _HABITS["distmult" if isinstance(comparator, Dot) else "transe"]
+
+
+def _step_scale(name: str, dim: int, margin: float) -> float:
+    """Angles are stored in units of ρ, so a step that suits one ρ scrambles them at a smaller."""
+    model = model_class(name)
+    if "angle" not in (model.entity_numbers, model.relation_numbers):
+        return 1.0
+    return model(dim, margin=margin).rho / model(_habits(name).dim).rho
 
 
 def _clip(number: int, low: int, high: int) -> int:

@@ -6,6 +6,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
@@ -24,23 +25,37 @@ def read_lines(
 
     `newline` is as for `open`: by default LF, CRLF and CR all end a line.
     """
-    not_text = (
-        f"this is not {encoding} text. Save it as UTF-8, or name its encoding in the "
-        "`encoding` setting, such as cp1252 or utf-16."
-    )
     number = 0
     try:
-        with io.TextIOWrapper(_open(path), encoding, "surrogateescape", newline) as file:
+        with (
+            open_bytes(path) as raw,
+            io.TextIOWrapper(raw, encoding, "surrogateescape", newline) as file,
+        ):
             while line := file.readline(limit + 1):
                 number += 1
                 if _NOT_TEXT.search(line):
-                    raise EmbedlabError(not_text, path, number)
+                    raise EmbedlabError(not_text(encoding), path, number)
                 if len(line) > limit:
                     message = f"the line is over the limit of {limit:,} characters."
                     raise EmbedlabError(message, path, number)
                 yield line.removeprefix("\ufeff")
     except UnicodeError:
-        raise EmbedlabError(not_text, path, number + 1) from None
+        raise EmbedlabError(not_text(encoding), path, number + 1) from None
+
+
+def not_text(encoding: str) -> str:
+    return (
+        f"this is not {encoding} text. Save it as UTF-8, or name its encoding in the "
+        "`encoding` setting, such as cp1252 or utf-16."
+    )
+
+
+@contextmanager
+def open_bytes(path: Path) -> Iterator[io.BufferedReader | gzip.GzipFile]:
+    """A file's bytes, gunzipped if its name ends in `.gz`."""
+    try:
+        with _open(path) as file:
+            yield file
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise EmbedlabError(f"this is not a whole gzip file ({error}).", path) from None
 

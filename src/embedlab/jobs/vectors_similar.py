@@ -1,0 +1,55 @@
+"""Nearest neighbours: printed at once, or saved and recorded as a job."""
+
+from pathlib import Path
+from typing import Any
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import write_manifest
+from embedlab.core.sheets import write_csv
+from embedlab.core.text import read_labels
+from embedlab.jobs.call import Call, Result
+from embedlab.jobs.inputs import numbered, on_disk
+from embedlab.jobs.job import running
+from embedlab.vectors.formats import companions, read
+from embedlab.vectors.labels import LabelIndex
+from embedlab.vectors.neighbours import neighbours
+from embedlab.vectors.settings import SimilarSettings
+
+COLUMNS = ("query", "rank", "label", "score")
+
+
+def answer(file: Path, label: str | None, settings: SimilarSettings) -> list[dict[str, Any]]:
+    """A row of `COLUMNS` for each neighbour of `label`, or else of each of the `queries`."""
+    with on_disk(file) as local:
+        vectors = read(local, settings.encoding)
+    index = LabelIndex(vectors.labels)
+    if label is not None:
+        queries = [index.find(label)]
+    else:
+        assert settings.queries
+        with on_disk(settings.queries) as local:
+            asked = read_labels(local, settings.encoding)
+        if not (queries := [index.find(q, settings.queries, line) for q, line in asked.items()]):
+            raise EmbedlabError("this file has no labels.", settings.queries)
+    found = neighbours(vectors, queries, settings.metric, settings.top)
+    return [
+        dict(zip(COLUMNS, (vectors.labels[query], rank, *neighbour), strict=True))
+        for query, nearest in zip(queries, found, strict=True)
+        for rank, neighbour in enumerate(nearest, start=1)
+    ]
+
+
+def similar(
+    file: Path, label: str | None, out: Path, settings: SimilarSettings, call: Call
+) -> Result:
+    inputs = numbered("vectors", [file, *companions(file)])
+    with running(
+        "vectors similar", settings, call, inputs=inputs, out=out, publish_as="neighbours"
+    ) as job:
+        if label is not None:
+            job.run.settings({"label": label})
+        rows = answer(job.inputs["vectors"], label, settings)
+        write_csv(job.folder / "neighbours.csv", COLUMNS, rows)
+        write_manifest(job.folder, "neighbours", settings=settings.portable())
+        job.result.metrics["neighbours"] = len(rows)
+    return job.result

@@ -1,0 +1,136 @@
+"""The vector file formats, and telling them apart."""
+
+import logging
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import kind_of, read_manifest
+from embedlab.core.vectors import Vectors
+from embedlab.vectors import array_files, binary_files, projector_files, text_files
+from embedlab.vectors.labels import NOT_IN_CELL, NOT_IN_WORD, respelt
+from embedlab.vectors.settings import Format
+
+log = logging.getLogger(__name__)
+
+KIND = "vectors"
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    ending: str
+    read: Callable[[Path, str], Vectors]
+    write: Callable[[Path, Vectors], None]
+    unfit: re.Pattern[str] | None = None
+    """What its labels cannot hold."""
+    distinct: bool = False
+    """Whether its readers drop a repeated label."""
+
+    def fitted(self, vectors: Vectors, path: Path) -> Vectors:
+        """`vectors` with labels that this format can hold, and a warning if any had to change."""
+        labels = respelt(vectors.labels, self.unfit, distinct=self.distinct)
+        pairs = zip(vectors.labels, labels, strict=True)
+        if changed := [(old, new) for old, new in pairs if old != new]:
+            log.warning(
+                "%s cannot hold %s of the labels as they are, so %r is written as %r, and so on. "
+                "The formats npy and parquet keep every label.",
+                *(path.name, f"{len(changed):,}", *changed[0]),
+            )
+        return Vectors(labels, vectors.matrix)
+
+
+def _write_text(path: Path, vectors: Vectors) -> None:
+    with path.open("wb") as file:
+        text_files.write_rows(file, vectors.labels, vectors.matrix, lossless=False)
+
+
+def _write_word2vec(path: Path, vectors: Vectors) -> None:
+    with path.open("wb") as file:
+        file.write(b"%d %d\n" % vectors.matrix.shape)
+        text_files.write_rows(file, vectors.labels, vectors.matrix, lossless=True)
+
+
+def _write_word2vec_binary(path: Path, vectors: Vectors) -> None:
+    with path.open("wb") as file:
+        file.write(b"%d %d\n" % vectors.matrix.shape)
+        binary_files.write_records(file, vectors)
+
+
+FORMATS: dict[Format, FileFormat] = {
+    "npy": FileFormat(".npy", array_files.read_npy, array_files.write_npy),
+    "text": FileFormat(".txt", text_files.read_text, _write_text, NOT_IN_WORD),
+    "word2vec": FileFormat(".vec", text_files.read_text, _write_word2vec, NOT_IN_WORD, True),
+    "word2vec-binary": FileFormat(
+        ".bin", binary_files.read_binary, _write_word2vec_binary, NOT_IN_WORD, True
+    ),
+    "parquet": FileFormat(".parquet", array_files.read_parquet, array_files.write_parquet),
+    "projector": FileFormat(
+        ".vectors.tsv", projector_files.read_projector, projector_files.write_projector, NOT_IN_CELL
+    ),
+}
+
+
+def read(path: str | os.PathLike[str], encoding: str = "utf-8") -> Vectors:
+    """Read a vector file of any format, or the folder of an export that has one table."""
+    path = Path(path)
+    if path.is_dir():
+        path, encoding = _only_file(path), "utf-8"
+    if not path.exists():
+        raise EmbedlabError("no such file.", path)
+    vectors = format_of(path).read(path, encoding)
+    if len(vectors.labels) != len(vectors.matrix):
+        message = f"there are {len(vectors.matrix):,} vectors but {len(vectors.labels):,} labels."
+        raise EmbedlabError(message, path)
+    if not vectors.matrix.size:
+        raise EmbedlabError("this file holds no vectors.", path)
+    return vectors
+
+
+def write(vectors: Vectors, path: str | os.PathLike[str]) -> None:
+    """Write a file in the format that its name ends in. Some formats put their labels beside it."""
+    path, matrix = Path(path), np.asarray(vectors.matrix, np.float32)
+    if matrix.ndim != 2 or not matrix.size or len(matrix) != len(vectors.labels):
+        raise ValueError("expected a matrix [labels, dim] that is not empty")
+    for format in FORMATS.values():
+        if path.name.endswith(format.ending):
+            return format.write(path, format.fitted(Vectors(vectors.labels, matrix), path))
+    endings = ", ".join(format.ending for format in FORMATS.values())
+    raise EmbedlabError(f"the name of a vector file ends in one of {endings}.", path)
+
+
+def format_of(path: Path) -> FileFormat:
+    """By its name. Whatever has no other format's ending is text, with a header or without."""
+    name = path.name.lower().removesuffix(".gz")
+    if (metadata := projector_files.metadata_file(path)) and metadata.exists():
+        return FORMATS["projector"]
+    return next((f for f in FORMATS.values() if name.endswith(f.ending)), FORMATS["text"])
+
+
+def companions(path: Path) -> list[Path]:
+    """The files beside a vector file that reading it reads too."""
+    beside = projector_files.metadata_file(path)
+    if path.suffix.lower() == ".npy":
+        beside = array_files.npy_labels(path)
+    return [beside] if beside and beside.is_file() else []
+
+
+def exported_files(folder: Path) -> dict[str, Path]:
+    """The vector file of each table of an export."""
+    manifest = read_manifest(folder, KIND)
+    ending = FORMATS[manifest["file_format"]].ending
+    return {name: folder / f"{Path(name).name}{ending}" for name in manifest["tables"]}
+
+
+def _only_file(folder: Path) -> Path:
+    if kind_of(folder) != KIND:
+        message = "expected a vector file, or a folder that `embedlab vectors extract` wrote."
+        raise EmbedlabError(message, folder)
+    if len(files := list(exported_files(folder).values())) > 1:
+        names = ", ".join(file.name for file in files)
+        raise EmbedlabError(f"this export has several tables. Name one file: {names}.", folder)
+    return files[0]

@@ -1,0 +1,81 @@
+"""Checking labels, finding them, and respelling those that a format cannot hold."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from embedlab.core.errors import EmbedlabError, suggest
+
+NOT_IN_WORD = re.compile(r"[\x00-\x20]|^\ufeff|^$")
+"""What a label cannot hold between spaces."""
+NOT_IN_CELL = re.compile(r"[\x00-\x1f]|^\ufeff|^\s*$")
+"""What it cannot hold between tabs."""
+
+MAX_SUGGESTED_FROM = 200_000
+
+
+def checked_labels(labels: Any, path: Path) -> list[str]:
+    try:
+        if isinstance(labels, list):
+            "".join(labels).encode()
+            return labels
+    except (TypeError, UnicodeError):
+        pass
+    raise EmbedlabError("expected a list of labels, each of them valid text.", path)
+
+
+def respelt(labels: Sequence[str], unfit: re.Pattern[str] | None, *, distinct: bool) -> list[str]:
+    """`labels` with `_` for whatever is `unfit`, and then `~2`, `~3`… where that name is taken.
+
+    A label that fits never changes, except for its repeats if they must be `distinct`.
+    """
+    if unfit is None:
+        return list(labels)
+    taken, uses = set(labels), Counter[str]()
+    spellings: dict[str, str] = {}
+    result = []
+    for label in labels:
+        repeated = label in spellings
+        name = stem = unfit.sub("_", label)
+        if repeated and not distinct:
+            name = spellings[label]
+        elif repeated or stem != label:
+            while name in taken:
+                uses[stem] += 1
+                name = f"{stem}~{uses[stem] + 1}"
+            taken.add(name)
+        spellings[label] = name
+        result.append(name)
+    return result
+
+
+class LabelIndex:
+    """Finds the first row of a label as someone typed it."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._rows = dict(zip(reversed(labels), range(len(labels) - 1, -1, -1), strict=True))
+
+    def get(self, label: str) -> int | None:
+        """Spaces around it, and how its accents are composed, count only to tell labels apart."""
+        if (row := self._rows.get(label)) is not None:
+            return row
+        return self._loose_rows.get(_loose(label))
+
+    def find(self, label: str, path: Path | None = None, line: int | None = None) -> int:
+        if (row := self.get(label)) is None:
+            # Millions of comparisons would take minutes. The last keys are the first rows.
+            hint = suggest(label, list(self._rows)[-MAX_SUGGESTED_FROM:])
+            raise EmbedlabError(f"there is no vector for {label!r}.{hint}", path, line)
+        return row
+
+    @cached_property
+    def _loose_rows(self) -> dict[str, int]:
+        return {_loose(label): row for label, row in self._rows.items()}
+
+
+def _loose(label: str) -> str:
+    return unicodedata.normalize("NFC", label.strip())

@@ -1,0 +1,44 @@
+"""The settings of the jobs on vectors."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
+
+Format = Literal["npy", "text", "word2vec", "word2vec-binary", "parquet", "projector"]
+Metric = Literal["cosine", "dot", "l2", "l1"]
+
+
+class ExtractSettings(Settings):
+    """Which vectors are taken from a source, and how they are written."""
+
+    format: Format | None = setting(
+        None,
+        "npy, text, word2vec, word2vec-binary, parquet or projector. "
+        "By default text for OpenNMT and eole, and otherwise npy.",
+    )
+    tables: Annotated[list[str] | None, COMMA_LIST] = setting(
+        None,
+        "The tables to export, such as entities. By default, all but those of word features.",
+    )
+    tensor: str | None = setting(None, "The name of the matrix to take from a checkpoint.")
+    vocabulary: Path | None = setting(
+        None, "The labels of that matrix's rows: one a line, or a JSON vocabulary."
+    )
+    top: int | None = setting(
+        None, "Export this many rows: the first, or a graph's most connected.", ge=1
+    )
+    keep: Path | None = setting(None, "A file of the labels to export, one a line.")
+    layer: str | None = setting(
+        None, "The tagger's layer whose tags go in the labels file. By default, its first."
+    )
+    encoding: Encoding = "utf-8"
+
+
+class SimilarSettings(Settings):
+    """How neighbours are found."""
+
+    metric: Metric = setting("cosine", "cosine, dot, l2 or l1.")
+    top: int = setting(10, "Neighbours of each label.", ge=1)
+    queries: Path | None = setting(None, "A file of labels to ask about, one a line.")
+    encoding: Encoding = "utf-8"

@@ -1,0 +1,190 @@
+"""Vectors as lines of text: a label and its numbers, with or without word2vec's header."""
+
+import codecs
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.text import MAX_LINE_LENGTH, not_text, open_bytes, read_lines
+from embedlab.core.vectors import Vectors
+from embedlab.vectors.array_files import as_float32
+
+BLOCK_BYTES = 2**20
+BLOCK_VALUES = 2**16
+
+HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})\s*")
+_FIELD = re.compile(r"[^ \t]+")
+_NUMBER = re.compile(
+    r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.ASCII | re.IGNORECASE
+)
+
+
+def write_rows(
+    file: BinaryIO,
+    labels: Sequence[str] | None,
+    matrix: NDArray[np.float32],
+    *,
+    separator: str = " ",
+    lossless: bool,
+) -> None:
+    """A line for each row. Values are as C's `%5f` prints them, unless `lossless`."""
+    from embedlab.vectors.text_kernels import MAX_VALUE_BYTES, format_rows
+
+    step = max(BLOCK_VALUES // matrix.shape[1], 1)
+    out = np.empty(0, np.uint8)
+    for first in range(0, len(matrix), step):
+        rows = np.require(matrix[first : first + step], np.float32, ["C", "A", "W"])
+        starts = [b""] * len(rows)
+        if labels is not None:
+            starts = [(label + separator).encode() for label in labels[first : first + step]]
+        ends = np.cumsum([*map(len, starts)])
+        if len(out) < (room := ends[-1] + rows.size * MAX_VALUE_BYTES):
+            out = np.empty(2 * room, np.uint8)
+        joined = np.frombuffer(b"".join(starts), np.uint8)
+        if (length := format_rows(rows, joined, ends, ord(separator), lossless, out)) >= 0:
+            file.write(out[:length].data)
+            continue
+        for start, row in zip(starts, rows, strict=True):
+            values = map(str, row) if lossless else map("{:5f}".format, row.tolist())
+            file.write(start + separator.join(values).encode() + b"\n")
+
+
+def read_text(path: Path, encoding: str) -> Vectors:
+    return Vectors(*read_rows(path, encoding, labelled=True))
+
+
+def read_rows(
+    path: Path, encoding: str, *, labelled: bool
+) -> tuple[list[str], NDArray[np.float32]]:
+    from embedlab.vectors.text_kernels import parse_rows
+
+    blocks, line = _blocks(path, encoding), 1
+    for block in blocks:
+        if opening := re.search(rb"^.*\S.*\n", block, re.MULTILINE):
+            line += block.count(b"\n", 0, opening.start())
+            break
+        line += block.count(b"\n")
+    else:
+        raise EmbedlabError("this file is empty.", path)
+    lines = _OddLines(path, encoding, labelled)
+    if header := labelled and HEADER.fullmatch(opening[0]):
+        dim, lines.measure = int(header[2]), "the header says"
+        block, line = block[opening.end() :], line + 1
+    else:
+        dim, lines.measure = lines.width(opening[0][:-1], line), f"line {line} has"
+        block = block[opening.start() :]
+    check_width(dim, path)
+
+    labels: list[str] = []
+    values = bytearray()  # grows in place, where joining arrays would double the memory
+    for text in chain([block], blocks):
+        # A value takes two bytes at least, so the rows are full only after a faulty line.
+        rows = np.empty((len(text) // (2 * dim) + 1, dim), np.float32)
+        marks = np.empty((len(rows), 4), np.int64)
+        count, line_count = parse_rows(np.frombuffer(text, np.uint8), labelled, rows, marks)
+        for row, (index, start, label_end, end) in enumerate(marks[:count].tolist()):
+            if label_end < 0:
+                label, rows[row] = lines.parse(text[start:end], dim, line + index)
+            else:
+                label = lines.decode(text[start:label_end], line + index)
+            labels.append(label)
+        values += rows[:count].data
+        line += line_count
+    if header and len(labels) != int(header[1]):
+        message = f"the header says {int(header[1]):,} vectors, but the file has {len(labels):,}."
+        raise EmbedlabError(message, path)
+    return labels, np.frombuffer(values, np.float32).reshape(-1, dim)
+
+
+def check_width(dim: int, path: Path) -> None:
+    """The widest that fits a line of text applies to word2vec's binary files too."""
+    if not 0 < dim <= MAX_LINE_LENGTH:
+        message = f"a vector has 1 to {MAX_LINE_LENGTH:,} numbers, and the header says {dim:,}."
+        raise EmbedlabError(message, path, 1)
+
+
+def is_row(line: bytes, dim: int) -> bool:
+    fields = _FIELD.findall(line.decode("latin-1").rstrip("\r\n"))
+    return len(fields) > dim and all(map(_NUMBER.fullmatch, fields[-dim:]))
+
+
+def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
+    """Whole lines as UTF-8, each ending in LF."""
+    limit = 64 * MAX_LINE_LENGTH
+    if codecs.lookup(encoding).name != "utf-8":
+        lines = read_lines(path, encoding, limit=limit)
+        while batch := list(islice(lines, 64)):
+            yield "".join(line.rstrip("\r\n") + "\n" for line in batch).encode()
+        return
+    with open_bytes(path) as file:
+        block = file.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+        while block:
+            if len(rest := file.readline(limit)) == limit:
+                raise EmbedlabError(f"a line is over the limit of {limit:,} bytes.", path)
+            block += rest
+            if b"\r" in block:
+                block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            yield block if block.endswith(b"\n") else block + b"\n"
+            block = file.read(BLOCK_BYTES)
+
+
+class _OddLines:
+    """Reads or refuses what the kernel leaves: labels with spaces, NaN, and faults."""
+
+    def __init__(self, path: Path, encoding: str, labelled: bool) -> None:
+        self._path, self._encoding, self._labelled = path, encoding, labelled
+        self.measure = ""
+        """Where the width of a vector comes from."""
+
+    def decode(self, raw: bytes, line: int) -> str:
+        try:
+            if b"\0" not in raw:
+                return raw.decode()
+        except UnicodeDecodeError:
+            pass
+        message = not_text(self._encoding)
+        if self.measure == "the header says":
+            message += " A binary word2vec file's name must end in .bin."
+        raise EmbedlabError(message, self._path, line)
+
+    def width(self, raw: bytes, line: int) -> int:
+        _, fields = self._split(self.decode(raw, line))
+        if not fields:
+            message = (
+                "expected a label and then its numbers, with decimal points, and with spaces or "
+                "tabs between them. A vector file has no title or column names."
+            )
+            raise EmbedlabError(message, self._path, line)
+        return len(fields)
+
+    def parse(self, raw: bytes, dim: int, line: int) -> tuple[str, NDArray[np.float32]]:
+        text = self.decode(raw, line)
+        label, fields = self._split(text)
+        if text.startswith(" ") and len(fields) == dim - 1 and _NUMBER.fullmatch(label):
+            label, fields = "", [label, *fields]
+        if len(fields) != dim or (label and not self._labelled):
+            tail = _FIELD.findall(text)[self._labelled :][-dim:]
+            if odd := [field for field in tail if not _NUMBER.fullmatch(field)]:
+                raise EmbedlabError(f"{odd[-1][:40]!r} is not a number.", self._path, line)
+            message = f"{self.measure} {dim:,} numbers to a vector, but here are {len(fields):,}."
+            if len(fields) > dim and self._labelled:
+                message += " If the label ends in a number, put a tab after it."
+            raise EmbedlabError(message, self._path, line)
+        return label, as_float32(np.array([*map(float, fields)]), self._path, line)
+
+    def _split(self, text: str) -> tuple[str, list[str]]:
+        """The label, and the run of numbers that ends the line."""
+        label, tab, _ = text.strip(" \t").partition("\t")
+        spans = list(_FIELD.finditer(text))
+        least = (len(_FIELD.findall(label)) if tab else 1) if self._labelled else 0
+        cut = len(spans)
+        while cut > least and _NUMBER.fullmatch(spans[cut - 1][0]):
+            cut -= 1
+        label = text[spans[0].start() : spans[cut - 1].end()] if cut else ""
+        return label, [span[0] for span in spans[cut:]]

@@ -64,7 +64,7 @@ def fix(
     if stale := result.metrics["stale"]:
         print_result(result, as_json=request.as_json)
         raise EmbedlabError(
-            f"{stale} declaration(s) are stale. Without --check, they are fixed in {seedot.PROGRAM}.",
+            f"{stale} declaration(s) are stale. A fix writes them to {seedot.PROGRAM}.",
             inputs["seedot_file"],
         )
     return result

@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from embedlab.jobs.call import Result
-from embedlab.vectors.settings import SimilarSettings
-from embedlab_cli.command import Request, job_command
+from embedlab.vectors.settings import QuantiseSettings, SimilarSettings
+from embedlab_cli.command import Out, Request, job_command
 from embedlab_cli.output import print_rows
 
 app = typer.Typer(help="Export, convert and search embedding tables.", no_args_is_help=True)
@@ -42,3 +42,21 @@ def similar(
         return Result({"neighbours": len(rows)}, tables={"neighbours": rows})
     print_rows(rows, style)
     return None
+
+
+@job_command(
+    app, QuantiseSettings, section="quantised", flags=["bits", "c_header", "metric", "encoding"]
+)
+def quantise(
+    request: Request[QuantiseSettings],
+    file: Annotated[Path | None, typer.Argument(help="A vector file, or an export.")] = None,
+    *,
+    out: Out,
+) -> Result:
+    """Write fixed-point tables with their scales, and report what that costs.
+
+    Example: embedlab vectors quantise exports/vectors/words --bits 8 --c-header --out small
+    """
+    from embedlab.jobs.vectors_quantise import quantise
+
+    return quantise(request.input("vectors", file), out, request.settings, request.call)

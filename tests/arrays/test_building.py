@@ -81,6 +81,8 @@ def test_tables_as_people_save_them(form, build):
         ("y,x\n16777217,1\n", ":2: .* too large for float32"),
         ("x,y,target\n1,2,0\n", ":1: 'target' looks like the label"),
         ("kind,0,1,2\na,5,6,7\n", ":1: this row could be a header"),
+        ("Id,y,x\n1,1,1\n", ":1: 'Id' is no label"),
+        ("".join(f"w{i} 1 {i}\n" for i in range(30)), "give --labels"),
         ("y,x\n1,1\n", "set empty"),
     ],
     ids=lambda value: value[-25:],
@@ -141,18 +143,19 @@ def test_parquet(tmp_path):
 
 def test_vectors_are_joined_to_labels_by_name(tmp_path, caplog):
     names = [f"w {i}" for i in range(40)]
+    rows = {name: row for row, name in enumerate(names)}
     matrix = np.arange(80, dtype=np.float32).reshape(40, 2)
     labels = tmp_path / "tags.tsv"
     labels.write_text("".join(f"w {i}\t{'NV'[i % 2]}\n" for i in reversed(range(5, 42))))
-    built = from_vectors(Vectors(names, matrix), labels, BuildSettings())
+    built = from_vectors(Vectors(names, matrix), rows.get, labels, BuildSettings())
     assert rows_of(built) == sorted([i % 2, 2 * i, 2 * i + 1] for i in range(5, 40))
     assert "tags.tsv:1: 'w 41' has no vector. 2 such" in caplog.text
-    retrained = from_vectors(Vectors(names, -matrix), labels, BuildSettings())
+    retrained = from_vectors(Vectors(names, -matrix), rows.get, labels, BuildSettings())
     assert np.array_equal(retrained.arrays["test"][:, 1:], -built.arrays["test"][:, 1:])
 
     labels.write_text("w 1\tN\nw 1\tV\n")
     with pytest.raises(EmbedlabError, match=":2: 'w 1' has the label 'N' on line 1"):
-        from_vectors(Vectors(names, matrix), labels, BuildSettings())
+        from_vectors(Vectors(names, matrix), rows.get, labels, BuildSettings())
 
 
 def test_class_names_reach_the_probe(embedlab):

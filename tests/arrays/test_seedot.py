@@ -31,9 +31,8 @@ def program(workdir):
 
 def values_in(path):
     """Read with no help from the product, from a program of one declaration a line."""
-    found = re.findall(
-        rf"^\s*let (\w+) = (?:\(.*?\) in \[(.*?)\]|({FLOAT})) in", path.read_text(), re.M
-    )
+    pattern = rf"^\s*let (\w+) = (?:\(.*?\) in \[(.*?)\]|({FLOAT})) in"
+    found = re.findall(pattern, path.read_text(), re.M)
     return {name: [float(x) for x in (pair or one).split(",")] for name, pair, one in found}
 
 
@@ -157,7 +156,31 @@ def test_a_refusal_writes_nothing(more, message, program, embedlab):
 @pytest.mark.parametrize("seed", range(20))
 def test_any_float_survives_in_any_layout(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    words = ["let", "W", "=", "(", "3", ",", "4", ")", "in", "[", "1.", ",", ".5", "]", "in", "let", "s", "=", "1e0", "in", "s", "*", "W"]
+    words = [
+        "let",
+        "W",
+        "=",
+        "(",
+        "3",
+        ",",
+        "4",
+        ")",
+        "in",
+        "[",
+        "1.",
+        ",",
+        ".5",
+        "]",
+        "in",
+        "let",
+        "s",
+        "=",
+        "1e0",
+        "in",
+        "s",
+        "*",
+        "W",
+    ]
     gaps = rng.choice([" ", "\t", "\r\n", "\r", " // let s = 2.0 in\n"], len(words))
     path = tmp_path / "p.sd"
     path.write_bytes("".join(word + gap for word, gap in zip(words, gaps, strict=True)).encode())

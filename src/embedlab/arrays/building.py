@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -23,6 +23,7 @@ from embedlab.core.vectors import Vectors
 
 log = logging.getLogger(__name__)
 
+_TELLING_ROWS = 20
 _LABELS_HEADER = ("name word token entity id row key item label", "label class type tag category")
 
 
@@ -55,13 +56,14 @@ def from_tables(source: Path, settings: BuildSettings) -> Built:
     return _assemble(read, settings)
 
 
-def from_vectors(vectors: Vectors, labels: Path, settings: BuildSettings) -> Built:
-    """The rows that a two-column file gives a label to."""
-    rows = {name: row for row, name in reversed(list(enumerate(vectors.labels)))}
+def from_vectors(
+    vectors: Vectors, row_of: Callable[[str], int | None], labels: Path, settings: BuildSettings
+) -> Built:
+    """The rows that a two-column file gives a label to. `row_of` finds a row by its name."""
     found: dict[int, tuple[int, str]] = {}
     unknown = []
     for line, name, label in read_mapping(labels, settings.encoding, headers=_LABELS_HEADER):
-        if (row := rows.get(name, rows.get(name.strip()))) is None:
+        if (row := row_of(name)) is None:
             unknown.append((line, name))
         elif (earlier := found.setdefault(row, (line, label.strip())))[1] != label.strip():
             message = f"{name!r} has the label {earlier[1]!r} on line {earlier[0]}."
@@ -159,6 +161,12 @@ def _numbered(
             raise EmbedlabError(about(large[0], message + "See `dtype` and `classes`."))
         return np.array([numbers[cell] for cell in cells]), None
 
+    if settings.classes is None and len(numbers) == len(cells) >= _TELLING_ROWS:
+        raise EmbedlabError(
+            f"every row has another {column!r}, so these are names and not classes. Leave the "
+            "column out with `skip_columns` or, for a vector file, give --labels FILE.",
+            parts[0].path,
+        )
     names = sorted(numbers, key=lambda name: (0 if words else numbers[name], name))
     spellings: dict[str, str] = {}
     for name in names:

@@ -76,6 +76,9 @@ def choose_columns(
             path,
             line,
         )
+    if keys[labels[0]] in ("id", "index", "unnamed_0") and not settings.label_columns:
+        message = f"{names[labels[0]]!r} is no label. See `skip_columns` and `label_columns`."
+        raise EmbedlabError(message, path, line)
     return labels, features
 
 

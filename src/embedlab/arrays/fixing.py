@@ -34,7 +34,7 @@ class Fix:
 def fix(
     program: Program, model: Path, data: Dataset, data_range: list[float], gates: Collection[str]
 ) -> Fix:
-    """`gates` names the scalars that take a sigmoid. Every fault is reported, not just the first."""
+    """`gates` names the scalars that take a sigmoid. All faults are reported at once."""
     ranges, changes, faults, weights = {}, [], [], []
     replaced: dict[Number, float] = {}
     for declared in program.declarations:

@@ -52,7 +52,7 @@ class Probe:
             inputs = block.astype(np.float64)
             inputs = rounded(inputs, bits, self.data_range).astype(np.float64) if bits else inputs
             best.append((inputs @ weights + bias).argmax(axis=1))
-        return self.labels[np.concatenate(best)]
+        return self.labels.take(np.concatenate(best))
 
     def save(self, folder: Path) -> None:
         np.save(folder / "W.npy", self.weights)

@@ -3,11 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
-from embedlab.core.settings import Encoding, Settings, setting
-
-Columns = Annotated[list[Annotated[str, Field(coerce_numbers_to_str=True)]], Field(min_length=1)]
+from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
 
 
 class BuildSettings(Settings):
@@ -20,10 +18,12 @@ class BuildSettings(Settings):
     outputs: int | None = setting(
         None, "How many of a table's first columns are labels. By default, 1.", ge=1
     )
-    label_columns: Columns | None = setting(
+    label_columns: Annotated[list[str] | None, COMMA_LIST] = setting(
         None, "The names of a table's label columns, if they do not come first."
     )
-    skip_columns: Columns | None = setting(None, "The names of columns to leave out, such as ids.")
+    skip_columns: Annotated[list[str] | None, COMMA_LIST] = setting(
+        None, "The names of columns to leave out, such as ids."
+    )
     classes: bool | None = setting(
         None,
         "Whether labels are classes, to be numbered from 0. By default, unless all are numbers.",
@@ -72,7 +72,7 @@ class ProbeSettings(DatasetSettings):
 
 class SeedotSettings(DatasetSettings):
     normalise_data: bool = setting(False, "Normalise the data, and give X its range after that.")
-    sigmoid: list[str] = setting(
+    sigmoid: Annotated[list[str], COMMA_LIST] = setting(
         ["zeta", "nu", "alpha", "beta"],
         "The scalars that are saved raw and take a sigmoid. `zeta` also covers zeta1, zeta2, ….",
     )

@@ -28,7 +28,7 @@ def read_text_table(path: Path, settings: BuildSettings) -> Examples:
     feature_names = [names[place].strip() for place in feature_places]
     count = len(feature_names)
 
-    values, lines = array(np.dtype(settings.dtype).char), array("q")
+    values, lines = array("f") if settings.dtype == "float32" else array("d"), array("q")
     labels: list[list[str]] = [[] for _ in label_places]
     decimal_comma = grouped = None
     for line, row in table.rows():

@@ -30,10 +30,11 @@ class FixedPoint:
         """The nearest integers. Those past the largest take its place, and do not wrap."""
         largest = 2 ** (self.bits - 1) - 1
         scaled = np.ldexp(values, self.fraction_bits)
-        return np.rint(scaled, out=scaled).clip(-largest, largest, scaled).astype(f"int{self.bits}")
+        np.rint(scaled, out=scaled)
+        return np.asarray(scaled.clip(-largest, largest, out=scaled), f"int{self.bits}")
 
     def decode(self, integers: NDArray[np.signedinteger[Any]]) -> NDArray[np.float32]:
-        return np.ldexp(integers, -self.fraction_bits, dtype=np.float32)
+        return np.asarray(np.ldexp(integers.astype(np.float32), -self.fraction_bits))
 
 
 def rounded(values: NDArray[Any], bits: int, bounds: list[float] | None = None) -> NDArray[Any]:

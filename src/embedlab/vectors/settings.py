@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
+from embedlab.core.settings import COMMA_LIST, Bits, Encoding, Settings, setting
 
 Format = Literal["npy", "text", "word2vec", "word2vec-binary", "parquet", "projector"]
 Metric = Literal["cosine", "dot", "l2", "l1"]
@@ -41,4 +41,14 @@ class SimilarSettings(Settings):
     metric: Metric = setting("cosine", "cosine, dot, l2 or l1.")
     top: int = setting(10, "Neighbours of each label.", ge=1)
     queries: Path | None = setting(None, "A file of labels to ask about, one a line.")
+    encoding: Encoding = "utf-8"
+
+
+class QuantiseSettings(Settings):
+    """How vectors become fixed point, and how the loss is measured."""
+
+    bits: Bits = setting(8, "8 or 16.")
+    c_header: bool = setting(False, "Write each table as a C header too.")
+    metric: Metric = setting("cosine", "What makes a neighbour: cosine, dot, l2 or l1.")
+    sample: int = setting(1000, "The most rows whose neighbours are compared.", ge=1)
     encoding: Encoding = "utf-8"

@@ -1,0 +1,46 @@
+"""The job that writes vectors in fixed point."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from embedlab.core.manifest import write_json, write_manifest
+from embedlab.core.reporter import prefixed
+from embedlab.core.vectors import Vectors
+from embedlab.jobs.call import Call, Result
+from embedlab.jobs.inputs import numbered
+from embedlab.jobs.job import running
+from embedlab.vectors.c_headers import identifier, write_c_header
+from embedlab.vectors.formats import companions, exported_files, read
+from embedlab.vectors.quantising import KIND, Quantised
+from embedlab.vectors.settings import QuantiseSettings
+
+
+def quantise(source: Path, out: Path, settings: QuantiseSettings, call: Call) -> Result:
+    inputs = numbered("vectors", [source, *companions(source)])
+    with running(
+        "vectors quantise", settings, call, inputs=inputs, out=out, publish_as="quantised"
+    ) as job:
+        scales = {}
+        taken = {"manifest", "ranges", "scales"}  # each table's labels are NAME.json
+        for given, path, vectors in _tables(job.inputs["vectors"], settings.encoding):
+            name = identifier(given)
+            while name in taken:
+                name += "_table"
+            taken.add(name)
+            table = Quantised.of(vectors, settings.bits, path)
+            table.save(job.folder / f"{name}.npy")
+            if settings.c_header:
+                write_c_header(job.folder / f"{name}.h", table)
+            scales[name] = table.scale()
+            job.ranges[f"{name}/float"] = table.bounds
+            job.result.metrics.update(prefixed(name, table.cost(settings)))
+        write_json(job.folder / "scales.json", scales)
+        write_manifest(job.folder, KIND, settings=settings.portable())
+    return job.result
+
+
+def _tables(source: Path, encoding: str) -> Iterator[tuple[str, Path, Vectors]]:
+    if source.is_dir():
+        yield from ((name, path, read(path)) for name, path in exported_files(source).items())
+    else:
+        yield source.name.partition(".")[0], source, read(source, encoding)

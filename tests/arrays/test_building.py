@@ -44,6 +44,7 @@ FORMS = {
     "title and blank rows": ("Trees of the park\n\n" + HEADER + ",,\n" + BODY + "\n", {}),
     "spaces": ("The survey\n" + (HEADER + BODY).replace(",", " , "), {}),
     "quotes and a last comma": (each_line('"{}","{}","{}",\n', HEADER + BODY), {}),
+    "quotes between tabs": (each_line('"{}"\t{}\t{}\n', HEADER + BODY), {}),
     "row numbers": (each_line("{i},{},{},{}\n", HEADER + BODY), {}),
     "joined files": (HEADER + BODY + HEADER, {}),
     "numbers as names": ("Class,400,450\n" + BODY, {}),
@@ -99,6 +100,13 @@ def test_numeric_labels_stay_unless_they_are_called_classes(build):
     assert kept.classes == {"column 1": None, "column 2": None}
     assert numbered.classes == {"column 1": ["9", "10"]}
     assert rows_of(numbered)[0] == [0, 1 / 8, 1]
+
+
+def test_doubtful_classes_are_pointed_out(build, caplog):
+    built = build(BODY + "caf\xe9,1,1\ncafe\u0301,2,2\nOak,3,3\nTotal,9,9\n")
+    assert built.classes["column 1"] == ["Oak", "Total", "caf\xe9", "elm", "oak", "red ash"]
+    assert "t.csv:33: 'Oak' and 'oak'" in caplog.text
+    assert "t.csv:34: 2 class(es) have one example only, such as 'Total'" in caplog.text
 
 
 def test_more_rows_or_new_labels_move_no_example(build):

@@ -141,9 +141,10 @@ def test_scalars(program, embedlab):
         ("\nlet V = (2) in [0,5, 1,5] in V", "p.sd:4: expected a declaration"),
         (f"let V = ({'9' * 5000}) in [0.0, 1.0] in V", "p.sd:3: expected a declaration"),
         ("let w = (2) in [0.0, 1.0] in w", "p.sd:3: w: model/w.npy: no such file. Is it W.npy?"),
+        ("let\xa0nu = 0.5 in W", r"p.sd:3: SeeDot takes the character '\xa0' only"),
         ("let W = 0.5 in W", "p.sd:3: W: model/W.npy: this has 2 values, for 1 declared"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_refusal_writes_nothing(more, message, program, embedlab):
     program.write_text(HEAD + more)

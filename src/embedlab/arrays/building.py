@@ -2,9 +2,11 @@
 
 import logging
 import math
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.arrays.dataset import CLASSES, KIND, SETS
-from embedlab.arrays.examples import Examples
+from embedlab.arrays.examples import Examples, label_text, unquoted
 from embedlab.arrays.settings import BuildSettings
 from embedlab.arrays.text_tables import read_text_table
 from embedlab.core.errors import EmbedlabError, located
@@ -62,10 +64,11 @@ def from_vectors(
     """The rows that a two-column file gives a label to. `row_of` finds a row by its name."""
     found: dict[int, tuple[int, str]] = {}
     unknown = []
-    for line, name, label in read_mapping(labels, settings.encoding, headers=_LABELS_HEADER):
-        if (row := row_of(name)) is None:
+    for line, name, cell in read_mapping(labels, settings.encoding, headers=_LABELS_HEADER):
+        label = label_text(unquoted(cell))
+        if (row := row_of(name)) is None and (row := row_of(unquoted(name))) is None:
             unknown.append((line, name))
-        elif (earlier := found.setdefault(row, (line, label.strip())))[1] != label.strip():
+        elif (earlier := found.setdefault(row, (line, label)))[1] != label:
             message = f"{name!r} has the label {earlier[1]!r} on line {earlier[0]}."
             raise EmbedlabError(message, labels, line)
     if not found:
@@ -168,13 +171,21 @@ def _numbered(
             parts[0].path,
         )
     names = sorted(numbers, key=lambda name: (0 if words else numbers[name], name))
-    spellings: dict[str, str] = {}
-    for name in names:
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
-            log.warning(about(name, f"{name!r} and {other!r} are taken as different classes."))
-            break
+    for name, doubt in islice(_doubts(Counter(cells)), 2):
+        log.warning(about(name, doubt))
     ids = {name: number for number, name in enumerate(names)}
     return np.array([ids[cell] for cell in cells], np.float64), names
+
+
+def _doubts(counts: Counter[str]) -> Iterator[tuple[str, str]]:
+    """Classes that may be slips, such as a row of totals, each with a message."""
+    spellings: dict[str, str] = {}
+    for name, _ in counts.most_common():
+        loose = unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name
+        if (other := spellings.setdefault(loose, name)) != name:
+            yield name, f"{name!r} and {other!r} are taken as different classes."
+    if lone := [name for name, count in counts.items() if count == 1]:
+        yield lone[-1], f"{len(lone):,} class(es) have one example only, such as {lone[-1]!r}."
 
 
 def _number(cell: str) -> float:

@@ -1,5 +1,6 @@
 """Examples as they were read, before their labels are numbered and their sets drawn."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +44,16 @@ class Examples:
             message = f"feature {name} is missing or not a finite {self.features.dtype} number."
             raise EmbedlabError(self.at(row, message))
         return self
+
+
+def label_text(cell: str) -> str:
+    """Neither spaces around a label nor how its accents are composed make another class."""
+    return unicodedata.normalize("NFC", cell.strip())
+
+
+def unquoted(cell: str) -> str:
+    """R puts text in quotes even between tabs, where they are otherwise part of the text."""
+    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == '"' else cell
 
 
 def choose_columns(

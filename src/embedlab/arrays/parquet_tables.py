@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
-from embedlab.arrays.examples import Examples, choose_columns, label_names
+from embedlab.arrays.examples import Examples, choose_columns, label_names, label_text
 from embedlab.arrays.settings import BuildSettings
 from embedlab.core.errors import EmbedlabError
 
@@ -39,7 +39,7 @@ def _examples(table: pa.Table, path: Path, settings: BuildSettings) -> Examples:
     with np.errstate(over="ignore"):
         features = np.concatenate(parts, axis=1, dtype=settings.dtype)
     labels = {
-        name: [(cell or "").strip() for cell in table[place].cast(pa.large_string()).to_pylist()]
+        name: [label_text(cell or "") for cell in table[place].cast(pa.large_string()).to_pylist()]
         for name, place in zip(label_names(names, label_places), label_places, strict=True)
     }
     return Examples(path, features, labels, feature_names=feature_names).checked()

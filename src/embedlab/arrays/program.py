@@ -15,7 +15,8 @@ _TOKEN = re.compile(
     | (?P<F> [+-]? (?: (?:\d+\.\d*|\.\d+) (?:[eE][+-]?\d+)? | \d+[eE][+-]?\d+ ) )
     | (?P<I> \d+ )
     | (?P<N> [A-Za-z_][A-Za-z0-9_']* )
-    | (?P<mark> [^ \t\r\n] )""",
+    | (?P<mark> [!-~] )
+    | (?P<foreign> [^ \t\r\n] )""",
     re.VERBOSE | re.ASCII,
 )
 _KEYWORDS = {"let": "l", "in": "i"}
@@ -76,7 +77,7 @@ def literal(value: float) -> str:
 
 def read_program(path: Path, encoding: str = "utf-8") -> Program:
     lines = list(read_lines(path, encoding))
-    tokens = list(_tokens(lines))
+    tokens = list(_tokens(lines, path))
     declarations: list[Declaration] = []
     tensor_lines: dict[str, int] = {}
     for match in _DECLARATION.finditer("".join(token.kind for token in tokens)):
@@ -94,11 +95,14 @@ def read_program(path: Path, encoding: str = "utf-8") -> Program:
     return Program(path, "".join(lines), declarations)
 
 
-def _tokens(lines: list[str]) -> Iterator[_Token]:
+def _tokens(lines: list[str], path: Path) -> Iterator[_Token]:
     offset = 0
     for number, line in enumerate(lines, start=1):
         for match in _TOKEN.finditer(line):
-            if group := match.lastgroup:
+            if (group := match.lastgroup) == "foreign":  # it could hide a declaration
+                message = f"SeeDot takes the character {match[0]!a} only in a comment. Retype it."
+                raise EmbedlabError(message, path, number)
+            if group:
                 kind = match[0] if group == "mark" else _KEYWORDS.get(match[0], group)
                 yield _Token(kind, match[0], number, offset + match.start())
         offset += len(line)

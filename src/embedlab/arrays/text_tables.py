@@ -10,7 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from embedlab.arrays.examples import LABEL_WORDS, Examples, choose_columns, label_names
+from embedlab.arrays.examples import (
+    LABEL_WORDS,
+    Examples,
+    choose_columns,
+    label_names,
+    label_text,
+    unquoted,
+)
 from embedlab.arrays.settings import BuildSettings
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.tables import Row, Table, column_key, filled_width, first_rows
@@ -44,7 +51,7 @@ def read_text_table(path: Path, settings: BuildSettings) -> Examples:
         if table.separator != "comma" and not grouped and (found := _GROUPED.search(joined)):
             grouped = line, found[0]
         for column, cell in zip(labels, cells[count:], strict=True):
-            column.append(cell.strip())
+            column.append(label_text(unquoted(cell)))
         lines.append(line)
     if decimal_comma and grouped:
         raise EmbedlabError(
@@ -64,7 +71,7 @@ def _numbers(
 ) -> list[float]:
     """A row the slow way, which knows decimal commas and says what is wrong."""
     numbers = []
-    for name, cell in zip(names, cells, strict=True):
+    for name, cell in zip(names, map(unquoted, cells), strict=True):
         try:
             if not _NUMBER.fullmatch(cell):
                 raise ValueError(
@@ -104,7 +111,7 @@ def _layout(path: Path, settings: BuildSettings) -> tuple[Table, list[str] | Non
     table = Table(path, settings.encoding, separator, width)
     top = next(index for index, (_, cells) in enumerate(rows) if filled_width(cells) >= width)
     line, cells = rows[top]
-    cells = cells[: filled_width(cells)]
+    cells = [*map(unquoted, cells[: filled_width(cells)])]
     if not _is_header(cells, rows[top + 1 :], settings, path, line):
         return table, None
     if any(filled_width(above) > 1 and _NUMBER.fullmatch(above[1]) for _, above in rows[:top]):

@@ -1,6 +1,6 @@
 """The min/max dictionary of a folder of arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,15 @@ from safetensors.numpy import load_file
 
 from embedlab.core.manifest import read_array
 
+Ranges = dict[str, list[float]]
 
-def folder_ranges(folder: Path) -> dict[str, list[float]]:
+
+def folder_ranges(folder: Path, skip: Container[str] = ()) -> Ranges:
     """The exact [min, max] of each array that is not empty, by name."""
     return {
         name: [array.min().item(), array.max().item()]
         for name, array in _arrays(folder)
-        if array.size
+        if array.size and name not in skip
     }
 
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import write_json
-from embedlab.core.ranges import folder_ranges
+from embedlab.core.ranges import Ranges, folder_ranges
 from embedlab.core.reporter import Reporter, Reporters
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
@@ -45,6 +45,8 @@ class Job:
     run: "Run"
     result: Result
     """The body fills in the metrics."""
+    ranges: Ranges = field(default_factory=dict)
+    """What the body adds to `ranges.json`, which has the output's own arrays anyway."""
 
 
 @contextmanager
@@ -82,9 +84,10 @@ def running(
 
         report, result = Report(), Result(run_id=run.id)
         reporter = Reporters(call.reporter, run, report)
-        yield Job(local, folder, attachments, checkpoints, reporter, run, result)
+        job = Job(local, folder, attachments, checkpoints, reporter, run, result)
+        yield job
 
-        if ranges := folder_ranges(folder):
+        if ranges := folder_ranges(folder, skip=job.ranges) | job.ranges:
             write_json(folder / "ranges.json", ranges)
             write_json(attachments / "ranges.json", ranges)
         output.close()

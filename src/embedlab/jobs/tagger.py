@@ -32,14 +32,18 @@ def prepare(sources: Sequence[Path], out: Path, settings: PrepareSettings, call:
 
 def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, call: Call) -> Result:
     from embedlab.tagger import training
+    from embedlab.vectors.formats import companions, read
 
-    inputs = numbered("corpus", sources)
+    files = numbered("corpus", sources)
+    beside = companions(settings.vectors) if settings.vectors else []
+    inputs = files | numbered("vector_labels", beside)
     with running("tagger train", settings, call, inputs=inputs, out=out, publish_as="model") as job:
-        corpus = read_corpus(_local(job, inputs), settings)
+        corpus = read_corpus(_local(job, files), settings)
+        vectors = read(job.inputs["vectors"]) if settings.vectors else None
         resolved = training.resolve(settings, corpus)
         job.run.settings({"layers": resolved.layers, "epochs": resolved.epochs})
         tagger = training.train(
-            corpus, resolved, reporter=job.reporter, checkpoints=job.checkpoints
+            corpus, resolved, vectors=vectors, reporter=job.reporter, checkpoints=job.checkpoints
         )
         tagger.save(job.folder)
         job.result.metrics.update(tagger.metrics)

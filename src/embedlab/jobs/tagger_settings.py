@@ -1,11 +1,17 @@
 """The settings of the tagger's jobs that read a corpus and then do more."""
 
+from pathlib import Path
+
 from embedlab.core.settings import setting
 from embedlab.tagger.settings import PrepareSettings, TrainSettings
 
 
 class TaggerTrainSettings(TrainSettings, PrepareSettings):
     """How a tagger is trained, and how its corpus is read if it is not yet prepared."""
+
+    vectors: Path | None = setting(
+        None, "Pretrained word vectors of any width: a vector file, or an export of one table."
+    )
 
 
 class TaggerEvaluateSettings(PrepareSettings):

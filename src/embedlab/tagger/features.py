@@ -59,21 +59,45 @@ def count_features(words: Mapping[str, int]) -> Counter[str]:
     return counts
 
 
-class Features:
-    """Row `slot` of the table stands for that slot's unknown features. `names` follow."""
+class Lexicon:
+    """The words that have a pretrained vector, numbered from 1."""
 
-    def __init__(self, names: Iterable[str]) -> None:
-        self.names = list(names)
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = words
+        self._ids: dict[str, int] = {}
+        for number, word in enumerate(words, start=1):
+            self._ids.setdefault(composed(word), number)
+
+    def id(self, word: str) -> int:
+        """Of the word, or else its lower case, or else 0. Many files spell a space as `_`."""
+        word = composed(word)
+        forms = (form.replace(" ", space) for form in (word, word.lower()) for space in " _")
+        return next(filter(None, map(self._ids.get, forms)), 0)
+
+
+class Features:
+    """Row `slot` of the table stands for that slot's unknown features. `names` follow.
+
+    A `lexicon` adds a slot, whose rows come last: one for words that it lacks, and then its own.
+    """
+
+    def __init__(self, names: Iterable[str], lexicon: Lexicon | None = None) -> None:
+        self.names, self.lexicon = list(names), lexicon
         self._rows = {name: row for row, name in enumerate(self.names, start=SLOTS)}
         self._word_ids = lru_cache(CACHED_WORDS)(self._look_up)
+        self._slots = SLOTS + (lexicon is not None)
 
     def __len__(self) -> int:
+        """The number of rows before those of the lexicon."""
         return SLOTS + len(self.names)
 
     def ids(self, words: Sequence[str]) -> NDArray[np.int32]:
         """The rows [words, slots] of the words' features."""
         joined = bytearray().join(map(self._word_ids, words))
-        return np.frombuffer(joined, np.int32).reshape(-1, SLOTS)
+        return np.frombuffer(joined, np.int32).reshape(-1, self._slots)
 
     def _look_up(self, word: str) -> bytes:
-        return array("i", map(self._rows.get, word_features(word), range(SLOTS))).tobytes()
+        ids = array("i", map(self._rows.get, word_features(word), range(SLOTS)))
+        if self.lexicon:
+            ids.append(len(self) + self.lexicon.id(word))
+        return ids.tobytes()

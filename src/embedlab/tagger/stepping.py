@@ -16,6 +16,7 @@ from embedlab.core.table import EmbeddingTable
 from embedlab.tagger.encoding import UNANNOTATED, Encoded
 from embedlab.tagger.features import SLOTS
 from embedlab.tagger.network import Network
+from embedlab.tagger.pretrained import Pretrained
 from embedlab.tagger.settings import TrainSettings
 
 RARITY = 2.0
@@ -30,9 +31,13 @@ class Stepper:
     """Holds everything that is learnt. `sizes` are the layers' numbers of labels."""
 
     def __init__(
-        self, feature_counts: Sequence[int], sizes: Sequence[int], settings: TrainSettings
+        self,
+        feature_counts: Sequence[int],
+        sizes: Sequence[int],
+        settings: TrainSettings,
+        pretrained: Pretrained | None = None,
     ) -> None:
-        self._sizes, self._settings = list(sizes), settings
+        self._sizes, self._settings, self._pretrained = list(sizes), settings, pretrained
         self._device, dim = find_device(settings.device), settings.dim
         self._rarity = RARITY / (RARITY + np.array([0] * SLOTS + [*feature_counts], np.float32))
         with torch.random.fork_rng(devices=[]):
@@ -43,12 +48,16 @@ class Stepper:
             self._guesses = nn.ModuleList(nn.Linear(dim, sizes[0]) for _ in range(2))
         self._guesses.to(self._device)
         self._parameters: list[Tensor] = [*self.network.parameters(), *self._guesses.parameters()]
+        self.projection = torch.zeros(pretrained.width if pretrained else 0, dim).to(self._device)
+        if pretrained:
+            self._parameters.append(self.projection.requires_grad_())
         self._means = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._squares = [torch.zeros_like(parameter) for parameter in self._parameters]
         self._counts = [parameter.new_zeros(()) for parameter in self._parameters]
 
     def weights(self) -> dict[str, Tensor]:
-        return {"features": self.table.weights, **self.network.state_dict()}
+        weights = {"features": self.table.weights, **self.network.state_dict()}
+        return weights | ({"projection": self.projection.detach()} if self._pretrained else {})
 
     def state(self) -> dict[str, Tensor]:
         tensors = [self.table.state, *self._guesses.state_dict().values()]
@@ -57,10 +66,11 @@ class Stepper:
 
     def step(self, batch: Encoded, weight: float, pace: float, rng: np.random.Generator) -> float:
         """Learn from `weight` × the loss at `pace` × the learning rates. Returns the loss."""
-        ids = self._tensor(self._with_features_hidden(batch.features, rng))
+        ids = self._tensor(self._with_features_hidden(batch.features[:, :SLOTS], rng))
         labels, lengths = self._tensor(batch.labels), self._tensor(batch.lengths)
         vectors = embedding_bag(ids, self.table.weights, mode="sum").requires_grad_()
-        states = self.network.encode(vectors, lengths, self._dropout_mask(len(ids), rng))
+        inputs = self._with_pretrained(vectors, batch, rng)
+        states = self.network.encode(inputs, lengths, self._dropout_mask(len(ids), rng))
         scores = self.network.output(states).split(self._sizes, dim=1)
         loss = torch.stack([*map(_loss, scores, labels.T)]).sum()
         total = loss + NEIGHBOUR_WEIGHT * self._neighbour_loss(states, labels[:, 0], lengths)
@@ -75,6 +85,14 @@ class Stepper:
         rare = rng.random((len(ids), 1), np.float32) < self._rarity[ids]
         dropped = rng.random(ids.shape, np.float32) < FEATURE_DROPOUT
         return np.where(rare | dropped, np.arange(SLOTS), ids)
+
+    def _with_pretrained(self, vectors: Tensor, batch: Encoded, rng: np.random.Generator) -> Tensor:
+        """Some words lose their vector, which prepares the tagger for those that have none."""
+        if self._pretrained is None:
+            return vectors
+        ids = batch.features[:, SLOTS].astype(np.int64) - len(self.table.weights)
+        ids[rng.random(len(ids), np.float32) < FEATURE_DROPOUT] = 0
+        return vectors.addmm(self._tensor(self._pretrained.inputs(ids)), self.projection)
 
     def _dropout_mask(self, words: int, rng: np.random.Generator) -> Tensor:
         dropout = self._settings.dropout

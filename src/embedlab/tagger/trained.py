@@ -19,7 +19,7 @@ from embedlab.core.manifest import read_floats, read_json, read_manifest, write_
 from embedlab.core.reporter import Metrics
 from embedlab.tagger.decoding import decode, probabilities
 from embedlab.tagger.example import Example
-from embedlab.tagger.features import Features
+from embedlab.tagger.features import Features, Lexicon
 from embedlab.tagger.kernels import Arrays, label_scores
 from embedlab.tagger.network import Network
 
@@ -32,9 +32,11 @@ class Tagger:
     """The labels of each layer that it predicts, in the order of the network's scores."""
     words: Sequence[str]
     """The distinct words of its training set, the most frequent first."""
+    word_tags: Mapping[str, Sequence[str | None]]
+    """For each layer, the tag that each of `words` had most often."""
     features: Features
     table: Tensor
-    """[features, dim]"""
+    """[features, dim], and then the rows of the features' lexicon, if they have one."""
     network: Network
     settings: dict[str, Any]
     metrics: Metrics = field(default_factory=dict)
@@ -67,12 +69,19 @@ class Tagger:
         folder.mkdir(parents=True, exist_ok=True)
         write_json(folder / "labels.json", self.labels)
         write_json(folder / "features.json", self.features.names)
-        np.save(folder / "features.npy", self.table.cpu().numpy())
+        learnt, pretrained = np.split(self.table.cpu().numpy(), [len(self.features)])
+        np.save(folder / "features.npy", learnt)
+        details = {}
+        if lexicon := self.features.lexicon:
+            write_json(folder / "pretrained.json", list(lexicon.words))
+            np.save(folder / "pretrained.npy", pretrained[1:])
+            details["pretrained_words"] = len(lexicon.words)
         write_json(folder / "words.json", self.words)
+        write_json(folder / "word_tags.json", self.word_tags)
         np.save(folder / "words.npy", self.vectors(self.words))
         # Not `save_file`, which makes a file that only its owner can read.
         (folder / "network.safetensors").write_bytes(save(self.network.state_dict()))
-        write_manifest(folder, KIND, settings=self.settings)
+        write_manifest(folder, KIND, settings=self.settings, **details)
 
     @cached_property
     def _arrays(self) -> Arrays:
@@ -92,13 +101,19 @@ class Tagger:
 def load(folder: str | os.PathLike[str]) -> Tagger:
     """Open a tagger's folder. Nothing in it is imported or run."""
     folder = Path(folder)
-    settings = read_manifest(folder, KIND)["settings"]
-    labels, names, words = (
-        read_json(folder / f"{n}.json") for n in ("labels", "features", "words")
+    manifest = read_manifest(folder, KIND)
+    settings = manifest["settings"]
+    labels, names, words, word_tags = (
+        read_json(folder / f"{n}.json") for n in ("labels", "features", "words", "word_tags")
     )
-    features, dim = Features(names), settings["dim"]
+    has_lexicon = "pretrained_words" in manifest
+    lexicon = Lexicon(read_json(folder / "pretrained.json")) if has_lexicon else None
+    features, dim = Features(names, lexicon), settings["dim"]
     # Shapes are checked, because the kernel trusts them.
     table = torch.from_numpy(read_floats(folder / "features.npy", (len(features), dim)))
+    if lexicon:
+        rows = read_floats(folder / "pretrained.npy", (len(lexicon.words), dim))
+        table = torch.cat([table, torch.zeros(1, dim), torch.from_numpy(rows)])
     network = Network(dim, sum(map(len, labels.values())))
     path = folder / "network.safetensors"
     try:
@@ -107,4 +122,4 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
         raise EmbedlabError(
             "this is damaged, or does not fit the labels beside it.", path
         ) from None
-    return Tagger(labels, words, features, table, network, settings)
+    return Tagger(labels, words, word_tags, features, table, network, settings)

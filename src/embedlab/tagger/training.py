@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
@@ -15,13 +16,15 @@ from embedlab.core.errors import EmbedlabError
 from embedlab.core.fitting import Schedule, Work, fit
 from embedlab.core.jit import match_threads
 from embedlab.core.reporter import SILENT, Metrics, Reporter, prefixed
+from embedlab.core.vectors import Vectors
 from embedlab.tagger.augmenting import augmented
 from embedlab.tagger.batches import Compounding, epoch_batches
 from embedlab.tagger.corpus import Corpus
 from embedlab.tagger.encoding import Encoded
 from embedlab.tagger.entities import bio_labels, spans
 from embedlab.tagger.example import Example, composed
-from embedlab.tagger.features import Features, count_features
+from embedlab.tagger.features import Features, Lexicon, count_features
+from embedlab.tagger.pretrained import Pretrained
 from embedlab.tagger.scoring import evaluate
 from embedlab.tagger.settings import LAYERS, TrainSettings
 from embedlab.tagger.stepping import Stepper
@@ -39,11 +42,13 @@ def train(
     corpus: Corpus,
     settings: TrainSettings | None = None,
     *,
+    vectors: Vectors | None = None,
     reporter: Reporter = SILENT,
     checkpoints: Path | None = None,
 ) -> Tagger:
     """Train, and return the weights of the epoch with the best mean of the layers' dev scores.
 
+    `vectors` are pretrained word vectors of any width. The tagger keeps what it needs of them.
     With `checkpoints`, a folder for this training alone, a training that was stopped carries on.
     """
     settings = resolve(settings or TrainSettings(), corpus)
@@ -55,9 +60,10 @@ def train(
         max_seconds=settings.max_seconds,
         checkpoint_seconds=settings.checkpoint_seconds,
     )
-    trainee = _Trainee(corpus, settings.layers, settings.epochs, settings)
-    metrics = fit(trainee, schedule, reporter, checkpoints)
-    trained = trainee.tagger
+    pretrained = Pretrained(vectors) if vectors else None
+    trainee = _Trainee(corpus, settings.layers, settings.epochs, settings, pretrained)
+    metrics = fit(trainee, schedule, reporter, checkpoints) | trainee.coverage
+    trained = trainee.tagger_now(pretrained.lexicon if pretrained else None)
     return replace(
         trained, table=trained.table.cpu(), network=trained.network.cpu(), metrics=metrics
     )
@@ -82,9 +88,14 @@ class _Trainee:
     unit = "words"
 
     def __init__(
-        self, corpus: Corpus, layers: Sequence[str], epochs: int, settings: TrainSettings
+        self,
+        corpus: Corpus,
+        layers: Sequence[str],
+        epochs: int,
+        settings: TrainSettings,
+        pretrained: Pretrained | None,
     ) -> None:
-        self._settings, self._epochs = settings, epochs
+        self._settings, self._epochs, self._pretrained = settings, epochs, pretrained
         self._examples = _pieces(corpus.train, layers)
         self._dev = _scorable(corpus.dev, layers)
         self.examples_per_epoch = sum(map(len, self._examples))
@@ -92,11 +103,17 @@ class _Trainee:
         words = _count_words(self._examples)
         # The spellings that augmenters bring in need rows of their own.
         counts = count_features(words | _count_words(self._augmented(0)))
-        self._stepper = Stepper(list(counts.values()), [*map(len, labels.values())], settings)
-        self.tagger = Tagger(
+        sizes = [*map(len, labels.values())]
+        self._stepper = Stepper(list(counts.values()), sizes, settings, pretrained)
+        self.coverage = _coverage(words, pretrained.lexicon) if pretrained else {}
+        # Projecting millions of vectors after each epoch would take longer than the epoch.
+        self._dev_lexicon = pretrained and Lexicon(pretrained.found(_count_words(self._dev)))
+        by_frequency = [word for word, _ in words.most_common()]
+        self._tagger = Tagger(
             labels,
-            [word for word, _ in words.most_common()],
-            Features(counts),
+            by_frequency,
+            {layer: _usual_tags(by_frequency, self._examples, layer) for layer in layers},
+            Features(counts, pretrained.lexicon if pretrained else None),
             self._stepper.table.weights,
             self._stepper.network,
             settings.model_dump(mode="json", include=set(TrainSettings.model_fields)),
@@ -126,10 +143,17 @@ class _Trainee:
         point: Metrics = {"train/batch_size": self._size_at(int(self._steps) - 1)}
         if not self._dev:
             return None, point
-        scores = evaluate(
-            replace(self.tagger), self._dev
-        ).headline()  # a copy reads the weights anew
+        scores = evaluate(self.tagger_now(self._dev_lexicon), self._dev).headline()
         return fmean(scores.values()), prefixed("dev", scores) | point
+
+    def tagger_now(self, lexicon: Lexicon | None) -> Tagger:
+        """A tagger with the present weights, and the pretrained vectors of `lexicon`'s words."""
+        tagger = self._tagger
+        if not (self._pretrained and lexicon):
+            return replace(tagger)  # a copy reads the weights anew
+        rows = self._pretrained.projected(lexicon.words, self._stepper.projection)
+        features = Features(tagger.features.names, lexicon)
+        return replace(tagger, features=features, table=torch.cat([tagger.table.cpu(), rows]))
 
     def weights(self) -> Mapping[str, Tensor]:
         return self._stepper.weights()
@@ -142,7 +166,7 @@ class _Trainee:
         return augmented(self._examples, names, f"{seed} {epoch}") if names else []
 
     def _encode(self, examples: Sequence[Example]) -> Encoded:
-        return Encoded.of(examples, self.tagger.features, self.tagger.labels)
+        return Encoded.of(examples, self._tagger.features, self._tagger.labels)
 
 
 def _pieces(examples: Iterable[Example], layers: Sequence[str]) -> list[Example]:
@@ -169,6 +193,26 @@ def _scorable(dev: Sequence[Example], layers: Sequence[str]) -> list[Example]:
 
 def _count_words(examples: Iterable[Example]) -> Counter[str]:
     return Counter(composed(word) for example in examples for word in example.words)
+
+
+def _usual_tags(words: Sequence[str], examples: Sequence[Example], layer: str) -> list[str | None]:
+    """The most frequent tag of each of `words`. Of several, the one that it had first."""
+    pairs = Counter(
+        chain.from_iterable(zip(e.words, e.layer(layer), strict=True) for e in examples)
+    )
+    counts: Counter[tuple[str, str]] = Counter()
+    for (word, tag), count in pairs.items():
+        if tag:
+            counts[composed(word), tag] += count
+    usual = dict(pair for pair, _ in reversed(counts.most_common()))
+    return [*map(usual.get, words)]
+
+
+def _coverage(words: Counter[str], lexicon: Lexicon) -> Metrics:
+    if not (covered := sum(count for word, count in words.items() if lexicon.id(word))):
+        message = f"no training word is in `vectors`, whose labels begin {lexicon.words[:3]}."
+        raise EmbedlabError(message)
+    return {"train/vectors_coverage": covered / words.total()}
 
 
 def _labels(examples: Iterable[Example], layer: str) -> list[str]:

@@ -78,6 +78,7 @@ stages:
         - data/corpora/${item.corpus}
         - src/embedlab/core
         - src/embedlab/tagger
+        - src/embedlab/vectors
         - src/embedlab/jobs
       params:
         - taggers.${key}
@@ -88,3 +89,17 @@ stages:
       plots:
         - reports/taggers/${key}/curves:
             x: epoch
+
+  vectors:
+    foreach: ${vectors}
+    do:
+      cmd: embedlab vectors extract --params vectors.${key} --out exports/vectors/${key}
+      deps:
+        - ${item.path}
+        - src/embedlab/core
+        - src/embedlab/vectors
+        - src/embedlab/jobs
+      params:
+        - vectors.${key}
+      outs:
+        - exports/vectors/${key}

@@ -43,3 +43,10 @@ taggers:
   turkish:
     corpus: turkish
     epochs: 5
+
+vectors:
+  entities:
+    path: models/kge/complex
+    tables: [entities]
+  words:
+    path: models/taggers/turkish

@@ -6,13 +6,63 @@ from typing import Annotated, Literal
 import typer
 
 from embedlab.jobs.call import Result
-from embedlab.vectors.settings import SimilarSettings
+from embedlab.vectors.settings import ExtractSettings, SimilarSettings
 from embedlab_cli.command import Request, job_command
 from embedlab_cli.output import print_rows
 
 app = typer.Typer(help="Export, convert and search embedding tables.", no_args_is_help=True)
 
 VectorFile = Annotated[Path, typer.Argument(help="A vector file, or an export of one table.")]
+
+
+@job_command(
+    app,
+    ExtractSettings,
+    section="vectors",
+    flags=["format", "tables", "tensor", "vocabulary", "top", "keep", "layer", "encoding"],
+)
+def extract(
+    request: Request[ExtractSettings],
+    source: Annotated[
+        Path | None,
+        typer.Argument(help="A model's folder, a runs:/ URI, a checkpoint or a vector file."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The folder to write.")] = None,
+    list_only: Annotated[
+        bool, typer.Option("--list", help="Show what could be exported, and write nothing.")
+    ] = False,
+    model: Annotated[
+        Path | None, typer.Option("-model", metavar="PATH", help="OpenNMT's name for SOURCE.")
+    ] = None,
+    output_dir: Annotated[
+        Path | None,
+        typer.Option(
+            "-output_dir",
+            "--output-dir",
+            metavar="DIR",
+            help="Instead of --out, add the files to this folder. With -model, the default is .",
+        ),
+    ] = None,
+    gpu: Annotated[
+        int, typer.Option("-gpu", metavar="N", help="Accepted as by OpenNMT. No GPU is needed.")
+    ] = -1,
+) -> Result:
+    """Write the embedding tables of a model or checkpoint as vector files, or convert such a file.
+
+    Example: embedlab vectors extract models/kge/complex --out vectors --format word2vec
+    """
+    if source and model:
+        raise typer.BadParameter("give either SOURCE or -model.")
+    if (out and output_dir) or not (out or output_dir or model or list_only):
+        raise typer.BadParameter("give either --out or -output_dir.")
+    from embedlab.jobs.vectors_extract import candidates, extract, extract_into
+
+    path = request.input("path", source or model)
+    if list_only:
+        return Result(tables={"candidates": candidates(path, request.settings)})
+    if out:
+        return extract(path, out, request.settings, request.call)
+    return extract_into(path, output_dir or Path(), request.settings, request.call)
 
 
 @job_command(app, SimilarSettings, section=None, flags=["queries", "metric", "top", "encoding"])

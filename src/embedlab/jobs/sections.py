@@ -8,6 +8,7 @@ from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
 from embedlab.jobs.tagger_settings import TaggerTrainSettings
 from embedlab.kge.settings import PrepareSettings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
+from embedlab.vectors.settings import ExtractSettings
 
 
 @dataclass(frozen=True)
@@ -26,4 +27,5 @@ SECTIONS = {
     "predictions": Section(KgePredictSettings, "exports/predictions", {"model": "kge"}),
     "corpora": Section(CorpusSettings, "data/corpora", {"path": None}),
     "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
+    "vectors": Section(ExtractSettings, "exports/vectors", {"path": None}),
 }

@@ -53,6 +53,14 @@ def respelt(labels: Sequence[str], unfit: re.Pattern[str] | None, *, distinct: b
     return result
 
 
+def names_apart(labels: Sequence[str], mark: str) -> list[str]:
+    """Each label with `mark` after it, as often as it takes for none to be among `labels`."""
+    taken, ending = set(labels), mark
+    while any(label + ending in taken for label in labels):
+        ending += mark
+    return [label + ending for label in labels]
+
+
 class LabelIndex:
     """Finds the first row of a label as someone typed it."""
 

@@ -154,7 +154,11 @@ class _OddLines:
         raise EmbedlabError(message, self._path, line)
 
     def width(self, raw: bytes, line: int) -> int:
-        _, fields = self._split(self.decode(raw, line))
+        text = self.decode(raw, line)
+        label, fields = self._split(text)
+        # With `0,5` or `0.5,` most of the line would pass for a label.
+        if fields and "\t" not in text and (odd := re.search(r" ([-+]?[\d.]+[,;]\S*)", label)):
+            raise EmbedlabError(f"{odd[1][:40]!r} is not a number.", self._path, line)
         if not fields:
             message = (
                 "expected a label and then its numbers, with decimal points, and with spaces or "

@@ -193,20 +193,21 @@ def _skip_blanks(text: Bytes, at: int) -> int:
 def _number(text: Bytes, at: int) -> tuple[float, int]:
     """The decimal number at `at`, or NaN, and where it ends."""
     negative = text[_U(at)] == _MINUS
-    start = at = at + negative
-    digits, at = _digits(text, at, 0)
-    count, exponent = at - start, 0
+    start = at + negative
+    digits, exponent, at = _digits(text, start, 0)
+    sound = at > start
     if text[_U(at)] == _POINT:
         start = at + 1
-        digits, at = _digits(text, start, digits)
-        count, exponent = count + at - start, start - at
+        digits, dropped, at = _digits(text, start, digits)
+        sound |= at > start
+        exponent += dropped - (at - start)
     if text[_U(at)] | 32 == _E:
         sign = text[_U(at + 1)]
         start = at + 1 + (sign == _MINUS) + (sign == _PLUS)
-        power, at = _digits(text, start, 0)
-        count = count if 0 < at - start < 4 else 0
+        power, _, at = _digits(text, start, 0)
+        sound &= at > start
         exponent += -power if sign == _MINUS else power
-    if not 0 < count <= 19 or digits < 0 or abs(exponent) > _ONE:
+    if not sound or abs(exponent) > _ONE:
         return np.nan, at
     if exponent > 0:
         size = digits * _POWERS[_U(_ONE + exponent)]
@@ -216,8 +217,13 @@ def _number(text: Bytes, at: int) -> tuple[float, int]:
 
 
 @_inline
-def _digits(text: Bytes, at: int, number: int) -> tuple[int, int]:
+def _digits(text: Bytes, at: int, number: int) -> tuple[int, int, int]:
+    """`number` with the digits at `at` appended, how many more did not fit, and their end."""
+    dropped = 0
     while _ZERO <= text[_U(at)] <= _ZERO + 9:
-        number = number * 10 + (text[_U(at)] - _ZERO)
+        if number < 100_000_000_000_000_000:
+            number = number * 10 + (text[_U(at)] - _ZERO)
+        else:
+            dropped += 1
         at += 1
-    return number, at
+    return number, dropped, at

@@ -1,0 +1,113 @@
+"""Writing and reading vectors as text, beside plain Python and gensim.
+
+python benchmarks/vectors.py [write|read] [--rows N]
+"""
+
+import argparse
+import filecmp
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+from gensim.models import KeyedVectors
+
+from embedlab import Vectors, vectors
+from harness import header, row, seconds
+
+DIM = 512
+
+
+def value_by_value(table, path):
+    """A format operation for each value, and one join and one write for each row."""
+    with path.open("wb") as file:
+        for label, values in zip(table.labels, table.matrix, strict=True):
+            numbers = "".join([" %5f" % value for value in values.tolist()])  # noqa: UP031
+            file.write(f"{label}{numbers}\n".encode())
+
+
+def extra_memory(action):
+    """The most resident memory during a call, over that before it, in MB."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.002):
+            sizes.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    action()
+    done.set()
+    watcher.join()
+    return (max(sizes) - sizes[0]) / 1e6
+
+
+def fresh_seconds(write, path, repeats=1):
+    """Each time to a new file: dropping the earlier one's pages is no part of writing."""
+    times = []
+    for _ in range(repeats):
+        path.unlink(missing_ok=True)
+        start = time.perf_counter()
+        write(path)
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def compare(task, ours, baseline, theirs):
+    row(task, f"{ours:.2f} s", baseline, f"{theirs:.2f} s", f"{theirs / ours:.1f}×")
+
+
+def time_writing(table, folder):
+    text, word2vec = folder / "a.txt", folder / "a.vec"
+    keyed = KeyedVectors(DIM)
+    keyed.add_vectors(table.labels, table.matrix)
+    ours = fresh_seconds(lambda path: vectors.write(table, path), text, 5)
+    plain = fresh_seconds(lambda path: value_by_value(table, path), folder / "plain.txt")
+    assert filecmp.cmp(text, folder / "plain.txt", shallow=False)
+    compare("write `text`", ours, "value by value, same bytes", plain)
+    gensim = fresh_seconds(lambda path: keyed.save_word2vec_format(str(path)), folder / "g.vec")
+    compare("write `text`", ours, "gensim", gensim)
+    ours = fresh_seconds(lambda path: vectors.write(table, path), word2vec, 5)
+    compare("write `word2vec` (lossless)", ours, "gensim", gensim)
+
+
+def time_reading(table, folder):
+    for name, path in (("text", folder / "a.txt"), ("word2vec", folder / "a.vec")):
+        vectors.write(table, path)
+        ours = seconds(lambda path=path: vectors.read(path), 5)
+        if name == "text":  # without a header gensim reads a file twice, so it is given one
+            headed = folder / "headed.txt"
+            headed.write_bytes(b"%d %d\n" % table.matrix.shape + path.read_bytes())
+        start = time.perf_counter()
+        keyed = KeyedVectors.load_word2vec_format(str(headed if name == "text" else path))
+        compare(f"read `{name}`", ours, "gensim", time.perf_counter() - start)
+        assert np.array_equal(keyed.vectors, vectors.read(path).matrix)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["write", "read"])
+    parser.add_argument("--rows", type=int, default=50_000)
+    arguments = parser.parse_args()
+    matrix = np.random.default_rng(0).standard_normal((arguments.rows, DIM), np.float32)
+    matrix *= 0.3
+    table = Vectors([f"wörd{number}" for number in range(len(matrix))], matrix)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        first = folder / "first.txt"
+        writing = extra_memory(lambda: vectors.write(table, first))  # loads the kernels too
+        reading = extra_memory(lambda: vectors.read(first)) - matrix.nbytes / 1e6
+        first.unlink()
+        print(f"Memory over the matrix: {writing:.0f} MB to write, {reading:.0f} MB to read.")
+        header(f"{len(matrix):,} × {DIM}", "embedlab", "Baseline", "Its time", "Ratio")
+        if arguments.part != "read":
+            time_writing(table, folder)
+        if arguments.part != "write":
+            time_reading(table, folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Embedding tables in other tools' checkpoints. Reading one never runs its code."""

@@ -1,0 +1,164 @@
+"""What `torch.save` writes, in its zip format and the one before it, read without PyTorch."""
+
+import io
+import mmap
+import pickle
+import sys
+import zipfile
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.vectors.array_files import as_float32
+from embedlab.vectors.checkpoints import pickles
+from embedlab.vectors.checkpoints.matrices import Matrices, Matrix, damaged, is_matrix
+from embedlab.vectors.checkpoints.pickles import Inert, Persistent, members
+
+MAX_DEPTH = 64
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_STORAGES = {
+    **{"Half": "float16", "BFloat16": "bfloat16", "Float": "float32", "Double": "float64"},
+    **{"Bool": "bool", "Byte": "uint8", "Char": "int8", "Short": "int16", "Int": "int32"},
+    **{"Long": "int64", "ComplexFloat": "complex64", "ComplexDouble": "complex128"},
+    **{"QInt8": "int8", "QUInt8": "uint8", "QInt32": "int32", "Untyped": "uint8"},
+}
+_MODULE_PARTS = ("_modules", "_parameters", "_buffers")
+
+ReadBytes = Callable[[str, int, int], bytes]
+"""Takes a storage's key, an offset and a length, and gives as much of that as there is."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    content: Any
+    """What was saved, with an `Inert` for each object."""
+    matrices: Matrices
+    """Named by the keys that lead to them, joined by dots."""
+
+
+def is_pytorch(path: Path) -> bool:
+    with path.open("rb") as file:
+        opening = file.read(32)
+    legacy = opening.startswith(b"\x80") and _LEGACY_MAGIC.to_bytes(10, "little") in opening
+    return legacy or opening.startswith(b"PK\x03\x04")
+
+
+def load(path: Path) -> Checkpoint:
+    with _explained(path):
+        with path.open("rb") as file:
+            zipped = file.read(2) == b"PK"
+        content, read_bytes = _open_zip(path) if zipped else _open_legacy(path)
+        matrices = {}
+        for name, (storage, offset, shape, strides) in _tensors(content):
+            if is_matrix(shape, dtype := _dtype(storage)):
+                read = partial(_read, path, read_bytes, storage, offset, shape, strides)
+                matrices[name] = Matrix(tuple(map(int, shape)), str(dtype), read)
+    return Checkpoint(content, matrices)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    """A damaged pickle can put any value in any place, so most kinds of error can follow."""
+    faults = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError)
+    try:
+        yield
+    except (*faults, EOFError, pickle.PickleError, zipfile.BadZipFile) as error:
+        raise damaged(path, "PyTorch checkpoint", error) from None
+
+
+def _open_zip(path: Path) -> tuple[Any, ReadBytes]:
+    def read_member(name: str, offset: int = 0, length: int = sys.maxsize) -> bytes:
+        with zipfile.ZipFile(path) as archive:
+            entry = archive.getinfo(root + name)
+            if entry.compress_type != zipfile.ZIP_STORED or entry.file_size > path.stat().st_size:
+                raise ValueError(f"{name} is compressed, which torch.save never does")
+            with archive.open(entry) as file:
+                file.seek(offset)
+                return file.read(min(length, entry.file_size))
+
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    roots = [name[:-8] for name in names if name.partition("/")[2] == "data.pkl"]
+    if not roots:
+        raise ValueError("it is a zip file without data.pkl")
+    root = roots[0]
+    if root + "byteorder" in names and read_member("byteorder") != b"little":
+        raise ValueError("only little-endian ones are read")
+    content, _ = pickles.load(io.BytesIO(read_member("data.pkl")))
+    return content, lambda key, offset, length: read_member(f"data/{key}", offset, length)
+
+
+def _open_legacy(path: Path) -> tuple[Any, ReadBytes]:
+    """Five pickles, and then each storage as its count and its elements."""
+
+    def read_bytes(key: str, offset: int, length: int) -> bytes:
+        start, size = spans[key]
+        with path.open("rb") as file:
+            file.seek(start + offset)
+            return file.read(max(min(length, size - offset), 0))
+
+    spans = {}
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        *_, (content, storages), (keys, _) = [pickles.load(data) for _ in range(5)]
+        dtypes = {storage.arguments[2]: _dtype(storage) for storage in storages}
+        for key in keys:
+            size = int.from_bytes(data.read(8), "little") * np.dtype(str(dtypes[key])).itemsize
+            spans[key] = data.tell(), size
+            data.seek(size, io.SEEK_CUR)
+    return content, read_bytes
+
+
+def _dtype(storage: Persistent) -> str | None:
+    kind = getattr(storage.arguments[1], "name", "")
+    return _STORAGES.get(kind.rpartition(".")[2].removesuffix("Storage"))
+
+
+def _tensors(content: Any) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """The name of each tensor in `content`, with its storage, offset, shape and strides."""
+    seen = set()
+    waiting: deque[tuple[tuple[str, ...], Any]] = deque([((), content)])
+    while waiting:
+        keys, thing = waiting.popleft()
+        name = thing.name if isinstance(thing, Inert) else ""
+        if name.endswith((".Parameter", "._rebuild_parameter", "._rebuild_parameter_with_state")):
+            thing = thing.arguments[0]
+            name = thing.name
+        if name.endswith(("._rebuild_tensor", "._rebuild_tensor_v2")):
+            parts = [key for key in keys if key not in _MODULE_PARTS]
+            yield ".".join(parts) or "tensor", thing.arguments[:4]
+        elif id(thing) not in seen and len(keys) < MAX_DEPTH:
+            seen.add(id(thing))
+            waiting += [
+                ((*keys, str(key)), value)
+                for key, value in members(thing).items()
+                if isinstance(key, str | int) and isinstance(value, Inert | dict | list | tuple)
+            ]
+
+
+def _read(
+    path: Path,
+    read_bytes: ReadBytes,
+    storage: Persistent,
+    offset: int,
+    shape: tuple[int, int],
+    strides: tuple[int, int],
+) -> NDArray[np.float32]:
+    with _explained(path):
+        dtype = np.dtype(str(_dtype(storage)))
+        if view := storage.arguments[5:] and storage.arguments[5]:  # before PyTorch 0.4
+            offset += view[1]
+        extent = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+        if min(offset, *strides) < 0 or extent < shape[0] * shape[1]:
+            raise ValueError("a tensor claims more values than are stored")
+        data = read_bytes(storage.arguments[2], offset * dtype.itemsize, extent * dtype.itemsize)
+        # This checks the shape and the strides against the bytes that are there.
+        array = np.ndarray(shape, dtype, data, strides=[s * dtype.itemsize for s in strides])
+    return as_float32(array, path)

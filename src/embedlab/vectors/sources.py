@@ -1,0 +1,162 @@
+"""Telling what a path holds, and which of its matrices are embedding tables."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.manifest import kind_of, read_json
+from embedlab.core.vectors import Vectors
+from embedlab.vectors import formats
+from embedlab.vectors.array_files import read_matrix
+from embedlab.vectors.checkpoints import opennmt, pytorch, tensorflow, vocabularies
+from embedlab.vectors.checkpoints.matrices import Matrices, Matrix, damaged, safetensors_matrices
+from embedlab.vectors.checkpoints.pickles import member, members
+from embedlab.vectors.exporting import read_classes
+from embedlab.vectors.settings import ExtractSettings
+from embedlab.vectors.table import Source, Table
+
+ONLY_TABLE = "vectors"
+"""The name of the table of a source that does not name it."""
+
+_PYTORCH_ENDINGS = (".pt", ".pth", ".ckpt", ".pkl")
+# The first that matches wins: an encoder and a decoder may both repeat the `shared` table.
+_WORD_TABLES = (
+    re.compile(r"(^|[./])shared([./]|$)"),
+    re.compile(
+        r"(^|[./])(word_embeddings?|embed_tokens|wte|embed_in|tok_embeddings|token_embedding)"
+        r"([./](weight|embeddings))?$"
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Opened:
+    """What a path holds: tables that it labels itself, matrices, or both."""
+
+    path: Path
+    source: Source | None = None
+    matrices: Matrices = field(default_factory=dict)
+    vocabulary: Path | None = None
+
+    def candidates(self) -> list[dict[str, Any]]:
+        """A row for each thing that can be exported, with the setting that chooses it."""
+        tables = self.source.tables if self.source else {}
+        found = [("tables", name, table.shape, None) for name, table in tables.items()]
+        return [
+            {"setting": setting, "name": name, "rows": shape[0], "dim": shape[1], "type": dtype}
+            for setting, name, shape, dtype in [
+                *found,
+                *(("tensor", name, m.shape, m.dtype) for name, m in self.matrices.items()),
+            ]
+        ]
+
+    def choose(self, settings: ExtractSettings) -> Source:
+        if self.source and settings.tensor is None and settings.vocabulary is None:
+            return self.source
+        if self.source and not self.matrices:
+            message = "this has its own labels, so `tensor` and `vocabulary` do not apply."
+            raise EmbedlabError(message, self.path)
+        matrix = self.matrices[self._tensor(settings.tensor)]
+        if not (path := settings.vocabulary or self.vocabulary):
+            message = (
+                f"nothing here labels the {matrix.shape[0]:,} rows. "
+                "Give `vocabulary`: a file of one label a line, or a JSON vocabulary."
+            )
+            raise EmbedlabError(message, self.path)
+        encoding = settings.encoding if settings.vocabulary else "utf-8"
+        # A model's own vocabulary starts at its first row, so any rows after it are padding.
+        needed = (settings.top or matrix.shape[0]) if settings.vocabulary else 0
+        labels = vocabularies.read_vocabulary(path, encoding, matrix.shape[0], needed)
+        rows = slice(len(labels)) if max(labels) < len(labels) else list(labels)
+        return Source.of({ONLY_TABLE: Table(Vectors([*labels.values()], matrix.read()[rows]))})
+
+    def _tensor(self, name: str | None) -> str:
+        if not self.matrices:
+            raise EmbedlabError("this holds no matrix of floats.", self.path)
+        if name is None:
+            guesses = ([*filter(pattern.search, self.matrices)] for pattern in _WORD_TABLES)
+            found = next(filter(None, guesses), [*self.matrices])
+        elif name in self.matrices:
+            return name
+        else:  # a checkpoint may keep the state dict under a key of its own
+            found = [key for key in self.matrices if key.endswith((f".{name}", f"/{name}"))]
+        if len(found) == 1:
+            return found[0]
+        message = f"{len(found):,} matrices could be meant. Name one as `tensor`."
+        if not found:
+            message = f"there is no matrix {name!r}.{suggest(str(name), self.matrices)}"
+        raise EmbedlabError(f"{message} --list shows them all.", self.path)
+
+
+def files_of(path: Path) -> list[Path]:
+    """The path that stands for a source, and then the files beside it that are read with it."""
+    if path.is_dir():
+        return [path]
+    if index := tensorflow.index_file(path):
+        return [index, *tensorflow.shards(index)]
+    weights = path.with_suffix(".safetensors") if path.suffix == ".pt" else None
+    return [path, *formats.companions(path), *filter(Path.is_file, filter(None, [weights]))]
+
+
+def open_source(path: Path, settings: ExtractSettings) -> Opened:
+    if path.is_dir():
+        return _open_folder(path)
+    if index := tensorflow.index_file(path):
+        return Opened(path, matrices=tensorflow.tensorflow_matrices(index))
+    if path.suffix.lower() == ".safetensors":
+        return Opened(path, matrices=safetensors_matrices(path))
+    if pytorch.is_pytorch(path):
+        checkpoint = pytorch.load(path)
+        matrices = checkpoint.matrices
+        if weights := opennmt.weights_beside(checkpoint.content, path):
+            matrices = matrices | safetensors_matrices(weights)
+        return Opened(path, opennmt.opennmt_source(checkpoint.content, matrices, path), matrices)
+    if path.name.lower().removesuffix(".gz").endswith(_PYTORCH_ENDINGS):
+        advice = (
+            "gunzip it first" if path.suffix.lower() == ".gz" else "torch.save did not write it"
+        )
+        raise damaged(path, "PyTorch checkpoint", ValueError(advice))
+    if path.suffix.lower() == ".npy" and (settings.vocabulary or not formats.companions(path)):
+        matrix = read_matrix(path)
+        return Opened(path, matrices={path.stem: Matrix(matrix.shape, "float32", lambda: matrix)})
+    return Opened(path, Source.of({ONLY_TABLE: Table(formats.read(path, settings.encoding))}))
+
+
+def _open_folder(folder: Path) -> Opened:
+    if kind_of(folder) == formats.KIND:
+        files = formats.exported_files(folder).items()
+        tables = {name: Table(formats.read(f), read_classes(folder, name)) for name, f in files}
+        return Opened(folder, Source.of(tables))
+    matrices = _sharded(folder, "*.safetensors", safetensors_matrices)
+    if source := opennmt.eole_source(folder, matrices):
+        return Opened(folder, source, matrices)
+    matrices = matrices or _sharded(
+        folder, "pytorch_model*.bin", lambda p: pytorch.load(p).matrices
+    )
+    if not matrices and (index := tensorflow.index_file(folder)):
+        matrices = tensorflow.tensorflow_matrices(index)
+    if not matrices:
+        message = (
+            "expected a model's folder from embedlab, eole, Hugging Face or TensorFlow. "
+            "For a checkpoint or vector file inside it, name that file."
+        )
+        raise EmbedlabError(message, folder)
+    return Opened(folder, None, matrices, vocabularies.find_vocabulary(folder))
+
+
+def _sharded(folder: Path, pattern: str, read: Callable[[Path], Matrices]) -> Matrices:
+    """The matrices of all shards. Other files, such as a copy in half precision, are left out."""
+    paths = sorted(folder.glob(pattern))
+    listed = {path.name for path in paths if path.stem in ("model", "pytorch_model")}
+    for index in sorted(folder.glob(f"{pattern}.index.json"))[:1]:
+        listed = set(map(str, members(member(read_json(index), "weight_map")).values()))
+    matrices: Matrices = {}
+    for path in [path for path in paths if path.name in listed] or paths:
+        if repeated := matrices.keys() & (shard := read(path)).keys():
+            message = f"several files here hold {min(repeated)!r}. Name the one to read."
+            raise EmbedlabError(message, folder)
+        matrices |= shard
+    return matrices

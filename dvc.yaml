@@ -78,6 +78,7 @@ stages:
         - data/corpora/${item.corpus}
         - src/embedlab/core
         - src/embedlab/tagger
+        - src/embedlab/vectors
         - src/embedlab/jobs
       params:
         - taggers.${key}
@@ -88,6 +89,36 @@ stages:
       plots:
         - reports/taggers/${key}/curves:
             x: epoch
+
+  vectors:
+    foreach: ${vectors}
+    do:
+      cmd: embedlab vectors extract --params vectors.${key} --out exports/vectors/${key}
+      deps:
+        - ${item.path}
+        - src/embedlab/core
+        - src/embedlab/vectors
+        - src/embedlab/jobs
+      params:
+        - vectors.${key}
+      outs:
+        - exports/vectors/${key}
+
+  quantised:
+    foreach: ${quantised}
+    do:
+      cmd: embedlab vectors quantise --params quantised.${key} --out exports/quantised/${key} --report reports/quantised/${key}
+      deps:
+        - exports/vectors/${item.vectors}
+        - src/embedlab/core
+        - src/embedlab/vectors
+        - src/embedlab/jobs
+      params:
+        - quantised.${key}
+      outs:
+        - exports/quantised/${key}
+      metrics:
+        - reports/quantised/${key}/metrics.json
 
   arrays:
     foreach: ${arrays}

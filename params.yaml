@@ -44,6 +44,18 @@ taggers:
     corpus: turkish
     epochs: 5
 
+vectors:
+  entities:
+    path: models/kge/complex
+    tables: [entities]
+  words:
+    path: models/taggers/turkish
+
+quantised:
+  entities:
+    vectors: entities
+    bits: 8
+
 arrays:
   words:
     path: exports/vectors/words

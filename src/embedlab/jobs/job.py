@@ -87,7 +87,7 @@ def running(
         job = Job(local, folder, attachments, checkpoints, reporter, run, result)
         yield job
 
-        if ranges := folder_ranges(folder) | job.ranges:
+        if ranges := folder_ranges(folder, skip=job.ranges) | job.ranges:
             write_json(folder / "ranges.json", ranges)
             write_json(attachments / "ranges.json", ranges)
         output.close()

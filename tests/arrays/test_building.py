@@ -166,6 +166,16 @@ def test_vectors_are_joined_to_labels_by_name(tmp_path, caplog):
         from_vectors(Vectors(names, matrix), rows.get, labels, BuildSettings())
 
 
+def test_a_vector_file_and_labels(embedlab):
+    Path("w.txt").write_text("".join(f"w{i} {i} 0.5\n" for i in range(30)))
+    Path("tags.csv").write_text("Tag;Word\n" + "".join(f"{'NV'[i % 2]};w{i}\n" for i in range(30)))
+    assert embedlab("arrays build w.txt --labels tags.csv --out a").status == 0
+    found = np.concatenate([np.load("a/train.npy"), np.load("a/test.npy")])
+    assert sorted(found.tolist()) == sorted([i % 2, i, 0.5] for i in range(30))
+    assert embedlab("vectors extract w.txt --out v").status == 0
+    assert "no labels of its own" in embedlab("arrays build v --out b").err
+
+
 def test_class_names_reach_the_probe(embedlab):
     Path("t.csv").write_text(each_line("{1},{2},{0}\n", HEADER + BODY))
     assert "`label_columns`" in embedlab("arrays build t.csv --out a").err

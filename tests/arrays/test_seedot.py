@@ -229,6 +229,15 @@ def test_normalising_in_place_happens_once(program, embedlab):
     assert "test.raw.npy is gone" in embedlab(f"{FIX} --normalise-data").err
 
 
+def test_an_entry_with_ones_own_files_needs_no_other_section(program, embedlab):
+    entry = "{seedot_file: p.sd, model_dir: model, dataset_dir: data, normalise_data: true}"
+    Path("params.yaml").write_text(f"seedot:\n  mine: {entry}\n")
+    before = contents("model", "data")
+    assert embedlab("seedot fix --params seedot.mine --out fixed").status == 0
+    np.testing.assert_allclose(np.load("fixed/test.npy"), standardised(TEST, TRAIN))
+    assert contents("model", "data") == before
+
+
 def normalise_folder(folder):
     with in_place.held(folder):
         raw = in_place.raw_data(folder, None)

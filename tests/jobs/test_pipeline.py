@@ -9,6 +9,9 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+from arrays.folders import blobs, logged
+from embedlab import vectors
+from embedlab.core.vectors import Vectors
 from embedlab.jobs.sections import SECTIONS
 from kge.graphs import write_shop
 
@@ -68,6 +71,33 @@ def test_repro_runs_what_changed_and_mlflow_has_dvcs_hashes(project, client):
     kge["transe"]["dim"] = 8
     write_params(graphs=graphs, kge=kge, predictions=predictions)
     assert stages_run() == ["kge@transe"]
+
+
+def test_the_default_stages_go_from_vectors_to_a_seedot_program(project, embedlab, client):
+    rows, words = blobs(60), [f"word {i}" for i in range(60)]
+    vectors.write(Vectors(words, rows[:, 1:]), "words.npy")
+    assert embedlab("vectors extract words.npy --out mine").status == 0
+    (table,) = json.loads(Path("mine/manifest.json").read_text())["tables"]
+    tags = "".join(f"{word}\t{'NVA'[int(row[0])]}\n" for word, row in zip(words, rows, strict=True))
+    Path(f"mine/{table}.labels.tsv").write_text("label\tclass\n" + tags)
+    default = YAML().load(CHECKOUT / "params.yaml")
+    write_params(
+        vectors={"words": {"path": "mine"}},
+        quantised={"words": {"vectors": "words"}},
+        **{section: default[section] for section in ("arrays", "normalised", "probes", "seedot")},
+    )
+    assert len(stages_run()) == 6
+    assert json.loads(dvc("status", "--json")) == {}
+    assert json.loads(Path("reports/probes/words/metrics.json").read_text())["test/accuracy"] == 1
+    assert Path(f"exports/quantised/words/{table}.npy").exists()
+    untracked = subprocess.check_output(["git", "ls-files", "-o", "--exclude-standard", "data"])
+    assert not untracked
+
+    (run,) = client.search_runs([client.get_experiment_by_name("seedot fix").experiment_id])
+    program = Path("exports/seedot/words/input.sd").read_text()
+    assert logged(client, run.info.run_id, "input.sd") == program
+    for name, (low, high) in logged(client, run.info.run_id).items():
+        assert re.search(rf"let {name} = .* in {re.escape(f'[{low}, {high}]')} in", program)
 
 
 def test_files_that_dvc_would_miss_are_pointed_out(project):

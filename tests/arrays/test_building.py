@@ -50,6 +50,7 @@ FORMS = {
     "numbers as names": ("Class,400,450\n" + BODY, {}),
     "UTF-16": (HEADER + BODY, {"encoding": "utf-16"}),
     "label last": (each_line("{1},{2},{0}\n", HEADER + BODY), {"label_columns": ["Tree"]}),
+    "label last, no header": (each_line("{1},{2},{0}\n", BODY), {"label_columns": [3]}),
     "ids": (each_line("id{i},{},{},{}\n", HEADER + BODY), {"skip_columns": ["id"]}),
 }
 

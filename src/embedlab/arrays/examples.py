@@ -65,6 +65,7 @@ def choose_columns(
     def find(name: str) -> int:
         found = [i for i, own in enumerate(names) if own.strip() == name]
         found = found or [i for i, key in enumerate(keys) if key == column_key(name)]
+        found = found or [i for i in range(len(names)) if str(i + 1) == name]
         if len(found) != 1:
             message = f"{len(found) or 'no'} columns are named {name!r}."
             raise EmbedlabError(message + ("" if found else suggest(name, names)), path, line)

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
+
+Columns = Annotated[list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None, COMMA_LIST]
 
 
 class BuildSettings(Settings):
@@ -18,11 +20,11 @@ class BuildSettings(Settings):
     outputs: int | None = setting(
         None, "How many of a table's first columns are labels. By default, 1.", ge=1
     )
-    label_columns: Annotated[list[str] | None, COMMA_LIST] = setting(
-        None, "The names of a table's label columns, if they do not come first."
+    label_columns: Columns = setting(
+        None, "A table's label columns, if not the first: by name, or by number from 1."
     )
-    skip_columns: Annotated[list[str] | None, COMMA_LIST] = setting(
-        None, "The names of columns to leave out, such as ids."
+    skip_columns: Columns = setting(
+        None, "Columns to leave out, such as ids: by name, or by number from 1."
     )
     classes: bool | None = setting(
         None,
@@ -39,11 +41,16 @@ class BuildSettings(Settings):
     test_share: float = setting(0.2, "The share of unsplit data that is for testing.", gt=0, lt=1)
     split_seed: int = setting(0, "Seeds the hash that splits unsplit data.", ge=0)
 
+    def names_columns(self) -> bool:
+        return not all(
+            map(str.isdecimal, [*(self.label_columns or ()), *(self.skip_columns or ())])
+        )
+
     @model_validator(mode="after")
     def _check_columns(self) -> Self:
         if self.label_columns and self.outputs not in (None, len(self.label_columns)):
             raise ValueError("`outputs` is not the number of `label_columns`. Leave it out.")
-        if self.header is False and (self.label_columns or self.skip_columns):
+        if self.header is False and self.names_columns():
             raise ValueError("columns are chosen by name, so `header` cannot be false.")
         return self
 

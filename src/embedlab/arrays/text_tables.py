@@ -24,12 +24,13 @@ from embedlab.core.tables import Row, Table, column_key, filled_width, first_row
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 _GROUPED = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\deE])")
+_MISSING = ("", "?", "-", "na", "n/a", "nan", "null", "inf")
 _SAMPLE_CELLS = 50
 
 
 def read_text_table(path: Path, settings: BuildSettings) -> Examples:
     table, header = _layout(path, settings)
-    names = header or [f"column {place + 1}" for place in range(table.width)]
+    names = header or _unnamed(table.width)
     label_places, feature_places = choose_columns(names, settings, path, table.header_line or None)
     pick = itemgetter(*feature_places, *label_places)
     feature_names = [names[place].strip() for place in feature_places]
@@ -64,6 +65,10 @@ def read_text_table(path: Path, settings: BuildSettings) -> Examples:
     columns = (_with_points(column, table) for column in labels)
     named = dict(zip(label_names(names, label_places), columns, strict=True))
     return Examples(path, features, named, lines, feature_names if header else None).checked()
+
+
+def _unnamed(width: int) -> list[str]:
+    return [f"column {place + 1}" for place in range(width)]
 
 
 def _numbers(
@@ -135,16 +140,16 @@ def _is_header(
 ) -> bool:
     if settings.header is not None:
         return settings.header
-    if settings.label_columns or settings.skip_columns:
+    if settings.names_columns():
         return True
-    numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
-    if not any(numeric[settings.outputs or 1 :]):
-        return any(cell.strip().casefold() not in ("", "na", "nan", "inf") for cell in cells[1:])
+    labels, features = choose_columns(_unnamed(len(cells)), settings, path, line)
+    numbers = [cells[place].strip() for place in features if _NUMBER.fullmatch(cells[place])]
+    if not numbers:
+        return any(cells[place].strip().casefold() not in _MISSING for place in features)
     # Features may be named by numbers. Then a name tells, unless it is a class further down.
-    classes = {cell.strip() for _, row in below for cell in row[: settings.outputs or 1]}
+    classes = {row[place].strip() for _, row in below for place in labels if place < len(row)}
     if any(column_key(cell) in LABEL_WORDS and cell.strip() not in classes for cell in cells):
         return True
-    numbers = [cell.strip() for cell, number in zip(cells, numeric, strict=True) if number]
     counting = ([str(start + step) for step in range(len(numbers))] for start in (0, 1))
     if len(numbers) > 2 and numbers in counting:
         message = "this row could be a header that numbers the columns. Set `header` to say."

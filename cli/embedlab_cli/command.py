@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import typer
 
+from embedlab.core.errors import EmbedlabError
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
 from embedlab_cli.output import print_result, progress_display
@@ -129,5 +130,8 @@ def _parse_overrides(pairs: list[str]) -> dict[str, Any]:
         key, equals, text = pair.partition("=")
         if not equals:
             raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}.", param_hint="--set")
-        values[key.strip()] = parse_yaml(text)
+        try:
+            values[key.strip()] = parse_yaml(text)
+        except EmbedlabError as error:
+            raise typer.BadParameter(f"{pair}: {error}", param_hint="--set") from None
     return values

@@ -110,6 +110,8 @@ def predict(
 
     if out:
         return predict(request.input("model", model), out, request.settings, request.call)
+    if request.call.report:
+        raise typer.BadParameter("only a job has a report. Give --out too.", param_hint="--report")
     rows = answer(request.input("model", model), request.settings)
     if request.as_json:
         return Result({"predictions": len(rows)}, tables={"predictions": rows})

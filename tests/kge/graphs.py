@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from embedlab.kge.graph import Graph, Labels
+from embedlab.kge.graph import Graph, Labels, is_among
 from embedlab.kge.models import MODELS
 from embedlab.kge.settings import MODEL_NAMES
 from embedlab.kge.trained import TrainedModel
@@ -55,4 +55,5 @@ def random_model(graph, name, *, norm=2, dim=6, reciprocal=False, seed=0):
     for table in (weights.entities, weights.relations):
         table.uniform_(-1, 1, generator=generator)
     settings = {"model": name, "norm": norm, "dim": dim, "margin": 3.0, "reciprocal": reciprocal}
-    return TrainedModel(weights, graph.labels, graph.facts, settings)
+    learnt = is_among(graph.facts, graph.train)
+    return TrainedModel(weights, graph.labels, graph.facts, learnt, settings)

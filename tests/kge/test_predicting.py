@@ -43,8 +43,14 @@ def test_an_unknown_label_gets_the_nearest_spellings(saved):
         saved.predict(head="E11", relation="r0")
 
 
+def test_a_model_can_be_saved_over_its_own_folder(saved):
+    vector = saved.vector("e11")
+    saved.save("m")
+    np.testing.assert_array_equal(load("m").vector("e11"), vector)
+
+
 def test_candidates_are_a_type_or_a_file(saved, embedlab, workdir):
-    (workdir / "few.csv").write_text("\ufeffEntity\r\ne3\r\n\r\ne0\r\ne2 \r\ne1")
+    (workdir / "few.csv").write_text("\ufeffMy list\r\nEntity,\r\ne3,\r\n,\r\ne0\r\ne2 \r\ne1")
     ask = "kge predict m --head e1 --relation r2 --include-known --json --candidates"
     by_type = embedlab(ask, "low").json["predictions"]
     assert sorted(row["label"] for row in by_type) == ["e0", "e1", "e2", "e3"]
@@ -70,7 +76,16 @@ def test_a_file_of_queries_answers_as_single_queries_do(saved, embedlab, workdir
     assert [row["score"] for row in rows] == pytest.approx([p.score for p in singly], abs=1e-6)
 
 
-@pytest.mark.parametrize("text", ["relation,head\nr2,e1\n", "e1,r2,\n", "e1\tr2\t\n", "e1 r2 ?\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "relation,head\nr2,e1\n",
+        "head,relation,note\ne1,r2,urgent\n",
+        "e1,r2,\n",
+        "e1\tr2\t\n",
+        "e1 r2 ?\n",
+    ],
+)
 def test_ways_to_write_a_query(saved, embedlab, workdir, text):
     (workdir / "q.txt").write_text(text)
     expected = embedlab("kge predict m --head e1 --relation r2 --format tsv").out

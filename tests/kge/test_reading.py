@@ -57,6 +57,10 @@ def test_gzip_and_other_encodings(read):
             "Gene,Drug Name,Effect\nb,a,r\n",
             {"columns": {"head": "drug_name", "relation": "effect", "tail": "gene"}},
         ),
+        ("entity1,relation,entity2,source\na,r,b,PubMed\n", {}),
+        ("source,from,to,relation,p\nPubMed,a,b,r,0.05\n", {}),
+        ("source,target,effect\na,b,r\n", {}),
+        ("drug,disease,relation\na,b,r\n", {"header": True}),
         (" a \tr\tb \n", {"trim": True}),
         ("a\tr\tb\n-\tr\tb\n\tr\tb\n", {"missing": ["-", ""]}),
     ],
@@ -99,6 +103,11 @@ def test_any_labels_come_back_as_written(read, tmp_path, seed):
         ("a\tr\tb\nKöln\tr\tb\n".encode("cp1252"), "my.tsv:2: .*`encoding`"),
         ("a\tr\tb\n".encode("utf-16"), "my.tsv:1: .*`encoding`"),
         ("a\tr\t" + "b" * 1_000_001, "my.tsv:1: the line is over the limit"),
+        ("the drug,some syndrome\n", "my.tsv:1: expected 3 comma"),
+        ("Source,Target,Type,Label\na,b,Directed,r\n", "my.tsv:1: the relation could be type or"),
+        ("source,type,target,start,end\na,r,b,1,2\n", "the head could be source or start"),
+        ("source,target\na,b\n", "my.tsv:1: cannot tell which column is the relation"),
+        ("a r b\nb r c\ns r t\nc r d\n", "my.tsv:3: .* rows above it look like data"),
         ("", "no triples"),
         ("head,relation,tail\n", "no triples"),
     ],
@@ -118,6 +127,47 @@ def test_doubtful_readings_are_warned_of(read, caplog):
     read("drug\teffect\tgene\n" + "".join(f"a{i}\tr\tb \n" for i in range(9)))
     assert "my.tsv:1: drug, effect, gene is read as a triple" in caplog.text
     assert "my.tsv:2: 'b ' keeps the space around it" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "warning"),
+    [
+        ("".join(f"a{i},b{i},r\n" for i in range(30)), {}, "`columns: [head, tail, relation]`"),
+        (
+            "drug,sign,effect\n" + "a,b,r\n" * 9,
+            {"columns": ["head", "tail", "relation"]},
+            "`header: true`",
+        ),
+        ('"a"\t"r"\t"b"\n', {}, "keeps its quotes"),
+        ("x,y\na,NA\n", {"pairs": [{"head": "x", "relation": "r", "tail": "y"}]}, "`missing`"),
+        (
+            "x,y\n1,2\n2,3\n",
+            {"pairs": [{"head": "x", "relation": "r", "tail": "y"}]},
+            "'2' is one entity",
+        ),
+        (
+            "x,y,z\na,b,\n",
+            {"pairs": [{"head": "x", "relation": c, "tail": c} for c in "yz"]},
+            "No row has both x and z",
+        ),
+    ],
+)
+def test_likely_slips_are_warned_of(read, caplog, text, settings, warning):
+    read(text, **settings)
+    assert warning in caplog.text
+
+
+def test_words_of_a_label_are_no_header(read):
+    row = ("Type 2 diabetes", "results from", "resistance to insulin")
+    assert facts(read("a\tr\tb\n" + "\t".join(row))) == {("a", "r", "b"), row}
+
+
+def test_a_split_has_one_file_or_numbered_parts(tmp_path):
+    write_folder(tmp_path, train1_txt="a r b\n", train2_txt="b r c\n", test_txt="a r c\n")
+    assert len(read_graph(tmp_path).train) == 2
+    write_folder(tmp_path, test_negatives_txt="c r a\n")
+    with pytest.raises(EmbedlabError, match=r"test split could be test.negatives.txt, test.txt"):
+        read_graph(tmp_path)
 
 
 def test_repeats_merge_to_their_largest_weight(read):
@@ -153,8 +203,10 @@ def types(graph):
     }
 
 
-def test_types_from_columns_a_file_or_a_prefix(read, tmp_path):
-    (tmp_path / "kinds.csv").write_text("Type,Entity\nDrug,Drug::1\nGene,Gene::2\nGene,absent\n")
+def test_types_from_columns_a_file_or_a_prefix(read, tmp_path, caplog):
+    (tmp_path / "kinds.csv").write_text(
+        "Type,Year,Entity\nDrug,1,Drug::1 \nGene,2,Gene::2\nGene,3,no\n"
+    )
     triple = "Drug::1,binds,Gene::2"
     assert (
         types(read(f"head,relation,tail,head type,tail type\n{triple},Drug,Gene\n"))
@@ -162,6 +214,7 @@ def test_types_from_columns_a_file_or_a_prefix(read, tmp_path):
         == types(read(triple, type_separator="::"))
         == {"Drug": {"Drug::1"}, "Gene": {"Gene::2"}}
     )
+    assert "kinds.csv:4: 'no' is not in the graph" in caplog.text
 
 
 def test_given_splits_are_kept(tmp_path, caplog):

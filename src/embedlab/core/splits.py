@@ -12,10 +12,12 @@ from embedlab.core.errors import EmbedlabError
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("valid", "validation", "val", "dev", "devel", "testa"), "valid"),
+    **dict.fromkeys(("valid", "validation", "val", "dev", "devel", "eval", "testa"), "valid"),
     **dict.fromkeys(("test", "testing", "testb"), "test"),
 }
-_NOT_DATA = re.compile(r"\.|(readme|licen[cs]e|manifest\.json|ranges\.json)\b|.*\.(dvc|md)$", re.I)
+_NOT_DATA = re.compile(
+    r"\.|(readme|licen[cs]e|manifest\.json|ranges\.json|mlflow\.db)\b|.*(\.dvc|\.md|\.bak|~)$", re.I
+)
 
 
 def data_files(source: Path) -> list[Path]:

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 SAMPLE_LINES = 200
+_SAY_WHICH = "Set `separator`, where the command has it, or save the file with tabs."
 
 Row = tuple[int, list[str]]
 """A line number and that line's cells."""
@@ -85,11 +86,14 @@ def open_table(
     one of `widths` columns.
     """
     samples = first_rows(path, separator, encoding)
+    # Labels often hold spaces, which might fit by chance where the true separator shows a fault.
+    if any(2 * _divided(rows) > len(rows) for name, rows in samples.items() if name != "space"):
+        samples.pop("space", None)
     for name, rows in samples.items():
         for index, (number, cells) in enumerate(rows):
             header = [column_key(cell) for cell in cells[: filled_width(cells)]]
             if is_header(header):
-                _warn_of_data_in_title(rows[:index], len(header), path)
+                _check_title(rows[:index], len(header), path, number)
                 return Table(path, encoding, name, len(header), header, number)
     name = separator or _likeliest_separator(samples, widths, path)
     found = [filled_width(cells) for _, cells in samples[name]]
@@ -143,53 +147,61 @@ def filled_width(cells: list[str]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
 
 
-def _likeliest_separator(samples: dict[str, list[Row]], widths: Sequence[int], path: Path) -> str:
-    def rows_where(fits: Callable[[int], bool], name: str) -> int:
-        return sum(fits(filled_width(cells)) for _, cells in samples[name])
+def _divided(rows: list[Row]) -> int:
+    return sum(filled_width(cells) > 1 for _, cells in rows)
 
-    divided = {name: rows_where(lambda width: width > 1, name) for name in samples}
-    fitting = {name: rows_where(widths.__contains__, name) for name in samples}
+
+def _likeliest_separator(samples: dict[str, list[Row]], widths: Sequence[int], path: Path) -> str:
+    divided = {name: _divided(rows) for name, rows in samples.items()}
+    fitting = {
+        name: sum(filled_width(cells) in widths for _, cells in rows)
+        for name, rows in samples.items()
+    }
     # Labels hold commas and spaces far more often than tabs.
     if 2 * divided["tab"] >= len(samples["tab"]):
         return "tab"
-    # A mark on every line is the separator even if some lines are faulty: spaces might fit them.
-    marks = [name for name in ("comma", "semicolon", "pipe") if divided[name] >= divided["space"]]
+    marks = [n for n in ("comma", "semicolon", "pipe") if divided[n] >= divided.get("space", 0)]
     best = max([name for name in marks if fitting[name]] or samples, key=fitting.__getitem__)
     if not fitting[best]:
         return max(samples, key=divided.__getitem__)
     if len(tied := [name for name in marks if fitting[name] == fitting[best]]) > 1:
-        message = f"the cells could be separated by {' or '.join(tied)}. Set `separator` to one."
+        message = f"the cells could be separated by {' or '.join(tied)}. {_SAY_WHICH}"
         raise EmbedlabError(message, path)
     return best
 
 
-def _warn_of_data_in_title(title: list[Row], width: int, path: Path) -> None:
-    for number, cells in title:
-        if filled_width(cells) == width:
-            message = "skipped as a title, since a header follows, but it looks like data."
-            log.warning(located(message, path, number))
-            return
+def _check_title(title: list[Row], width: int, path: Path, header_line: int) -> None:
+    like_data = [number for number, cells in title if filled_width(cells) == width]
+    if len(like_data) > 1:
+        message = (
+            "this looks like a header, but the rows above it look like data. Delete those if they "
+            "are a title. If this row is data, put a header on the first line."
+        )
+        raise EmbedlabError(message, path, header_line)
+    if like_data:
+        message = "skipped as a title, since a header follows, but it looks like data."
+        log.warning(located(message, path, like_data[0]))
 
 
 def read_mapping(
     path: Path, encoding: str = "utf-8", *, headers: tuple[str, str] = ("", "")
 ) -> Iterator[tuple[int, str, str]]:
-    """The line number and the two cells of each row of a two-column file.
+    """The line number, the key and the value of each row of a two-column file.
 
-    `headers` lists, separated by spaces, the names that a header may give to the first and to the
-    second column. Under a header, the columns may come in either order.
+    `headers` lists, separated by spaces, the names that a header may give to the keys and to the
+    values. Under a header, the two may come in either order, and among other columns.
     """
-    first, second = (set(names.split()) for names in headers)
+    keys, values = (set(names.split()) for names in headers)
 
-    def in_order(names: Sequence[str]) -> bool:
-        return len(names) == 2 and names[0] in first and names[1] in second
+    def columns(names: Sequence[str]) -> list[tuple[int, int]]:
+        key_at = [index for index, name in enumerate(names) if name in keys]
+        value_at = [index for index, name in enumerate(names) if name in values]
+        return [(key, value) for key in key_at for value in value_at if key != value]
 
-    table = open_table(
-        path,
-        widths=[2],
-        is_header=lambda names: in_order(names) or in_order(names[::-1]),
-        encoding=encoding,
-    )
-    swapped = table.header is not None and not in_order(table.header)
-    for line, (left, right) in table.rows():
-        yield (line, right, left) if swapped else (line, left, right)
+    table = open_table(path, widths=[2], is_header=lambda n: bool(columns(n)), encoding=encoding)
+    key, value = columns(table.header)[0] if table.header else (0, 1)
+    if table.header and table.width > 2:
+        message = f"using the columns {table.header[key]} and {table.header[value]}."
+        log.warning(located(message, path, table.header_line))
+    for line, cells in table.rows():
+        yield line, cells[key], cells[value]

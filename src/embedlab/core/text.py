@@ -45,7 +45,7 @@ def read_lines(
 
 def not_text(encoding: str) -> str:
     return (
-        f"this is not {encoding} text. Save it as UTF-8, or name its encoding in the "
+        f"this is not {encoding} text. Save it as plain text in UTF-8, or name its encoding in the "
         "`encoding` setting, such as cp1252 or utf-16."
     )
 

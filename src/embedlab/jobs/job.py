@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -58,11 +58,12 @@ def running(
     inputs: Mapping[str, Path],
     out: Path | None = None,
     publish_as: str | None = None,
+    unlogged: Iterable[str] = (),
 ) -> Iterator[Job]:
     """Run the block as a job of `kind`, such as `kge train`, which names its MLflow experiment.
 
     `publish_as` copies the output to the run's artifacts under that name. Settings that are None
-    are not logged: a job that works them out from its data logs them with `job.run.settings`.
+    or `unlogged` are not logged: a job that works them out logs them with `job.run.settings`.
     """
     named = {**inputs, **settings.files()}
     _refuse_overlap(out, [*named.values(), *filter(None, [call.report])])
@@ -78,7 +79,7 @@ def running(
         checkpoints = state_folder() / "checkpoints" / _key(kind, settings, hashes, out)
         name = call.name or (out or next(iter(named.values()))).name
         run = stack.enter_context(_recorded(kind, name, checkpoints if out else None))
-        run.settings(settings.model_dump(mode="json", exclude_none=True))
+        run.settings(settings.model_dump(mode="json", exclude_none=True, exclude=set(unlogged)))
         for role, path in named.items():
             run.input(role, path, hashes[role])
 

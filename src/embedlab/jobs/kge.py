@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import kind_of
+from embedlab.core.reporter import Metrics
 from embedlab.core.sheets import write_csv
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import Job, running
@@ -16,17 +18,28 @@ from embedlab.kge.settings import PrepareSettings
 from embedlab.kge.splitting import leakage
 from embedlab.kge.trained import load
 
+MAX_RELATION_METRICS = 100
+
 
 def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Result:
-    inputs = {"graph": graph}
-    with running("kge train", settings, call, inputs=inputs, out=out, publish_as="model") as job:
+    with running(
+        "kge train",
+        settings,
+        call,
+        inputs={"graph": graph},
+        out=out,
+        publish_as="model",
+        unlogged={"model", *_unused(graph)},
+    ) as job:
         data = _read_graph(job, settings)
         earlier = None
         if settings.init_from:
             own_code = settings.model if "model_code" in job.inputs else None
             earlier = load(job.inputs["init_from"], model_class=own_code)
         resolved = training.resolve(settings, data, earlier)
-        job.run.settings(resolved.model_dump(mode="json", exclude_none=True))
+        job.run.settings(
+            resolved.model_dump(mode="json", exclude_none=True, exclude=_unused(graph))
+        )
         model = training.train(
             data, resolved, init_from=earlier, reporter=job.reporter, checkpoints=job.checkpoints
         )
@@ -36,22 +49,28 @@ def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Res
         model.save(job.folder)
         job.result.metrics.update(model.metrics)
         _record(job, evaluation)
+        if len(data.labels.relations) <= MAX_RELATION_METRICS:
+            job.run.results(_mrr_by_relation(evaluation))
     return job.result
 
 
 def evaluate(model: Path, graph: Path, settings: KgeEvaluateSettings, call: Call) -> Result:
-    with running("kge evaluate", settings, call, inputs={"model": model, "graph": graph}) as job:
+    inputs = {"model": model, "graph": graph}
+    with running("kge evaluate", settings, call, inputs=inputs, unlogged=_unused(graph)) as job:
+        data = _read_graph(job, settings)
         trained = load(job.inputs["model"], model_class=settings.model_class)
         evaluation = evaluating.evaluate(
             trained.quantised(settings.bits) if settings.bits else trained,
-            _read_graph(job, settings),
+            data,
             splits=list(dict.fromkeys(settings.splits)),
-            candidates=choose_candidates(settings, trained.labels),
+            candidates=choose_candidates(settings, trained.labels.with_types_of(data.labels)),
             relations=settings.relations,
             device=settings.device,
             engine=settings.engine,
             reporter=job.reporter,
         )
+        if not evaluation.metrics:
+            raise EmbedlabError("found nothing to rank.", graph)
         _record(job, evaluation)
         job.result.tables["by_relation"] = evaluation.by_relation
     return job.result
@@ -77,6 +96,20 @@ def _read_graph(job: Job, settings: PrepareSettings) -> Graph:
     if kind_of(job.inputs["graph"]) != "graph":
         leakage(graph)  # warns, as `prepare` would have
     return graph
+
+
+def _unused(graph: Path) -> set[str]:
+    """`prepare`'s defaults say nothing true of a graph that is prepared already."""
+    return set(PrepareSettings.model_fields) if kind_of(graph) == "graph" else set()
+
+
+def _mrr_by_relation(evaluation: evaluating.Evaluation) -> Metrics:
+    """Under the names that `evaluate --relations` gives, so that trainings sort by them too."""
+    return {
+        f"{row['split']}{evaluating.restriction_name(None, [row['relation']])}/mrr": row["mrr"]
+        for row in evaluation.by_relation
+        if row["relation"] is not None and row["direction"] == "both"
+    }
 
 
 def _record(job: Job, evaluation: evaluating.Evaluation) -> None:

@@ -1,5 +1,6 @@
 """Predictions: printed at once, or saved and recorded as a job."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import on_disk
 from embedlab.jobs.job import running
 from embedlab.jobs.kge_settings import KgePredictSettings
-from embedlab.kge.predicting import Query
+from embedlab.kge.predicting import ASKED, Query
 from embedlab.kge.query_files import choose_candidates, read_names, read_queries
 from embedlab.kge.trained import load
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("head", "relation", "tail", "rank", "label", "name", "score", "known")
 
@@ -27,6 +30,10 @@ def answer(model: Path, settings: KgePredictSettings) -> list[dict[str, Any]]:
         queries = read_queries(settings.queries, labels, settings.encoding)
     else:
         queries = [Query.of(labels, settings.head, settings.relation, settings.tail)]
+    if settings.relations and all(query.relation != ASKED for query in queries):
+        log.warning("`relations` has no effect, since no query asks for a relation.")
+    if settings.candidates and all(ASKED not in (query.head, query.tail) for query in queries):
+        log.warning("`candidates` has no effect, since no query asks for an entity.")
     names = read_names(settings.names, labels, settings.encoding) if settings.names else {}
     candidates = choose_candidates(settings, labels)
     relations = np.unique(

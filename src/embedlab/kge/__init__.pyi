@@ -3,6 +3,7 @@ from .comparators import L2 as L2
 from .comparators import Dot as Dot
 from .comparators import Modulus as Modulus
 from .complex_numbers import complex_product as complex_product
+from .evaluating import Evaluation as Evaluation
 from .evaluating import evaluate as evaluate
 from .graph import Graph as Graph
 from .model import Model as Model

@@ -9,7 +9,7 @@ import torch
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
 from embedlab.core.manifest import read_array, read_json
-from embedlab.kge.graph import Graph
+from embedlab.kge.graph import Graph, is_among
 from embedlab.kge.models import MODELS
 from embedlab.kge.trained import TrainedModel
 from embedlab.kge.weights import Weights
@@ -35,7 +35,7 @@ def import_dglke(folder: Path, graph: Graph) -> TrainedModel:
     if not graph.numbered:
         raise EmbedlabError(
             "the graph has no id maps, so nothing says which row belongs to which label. Put "
-            "DGL-KE's entities.tsv and relations.tsv beside the triples, and prepare it again."
+            "DGL-KE's entities.tsv and relations.tsv beside the triples, and give their folder."
         )
     if name == "transr":
         matrices = _read_rows(folder, "projection.npy", len(relations), "relations")
@@ -52,7 +52,8 @@ def import_dglke(folder: Path, graph: Graph) -> TrainedModel:
         model, torch.tensor(entities), torch.tensor(relations), torch.ones(1, 1), False
     )
     settings = {"model": name, "norm": norm, "dim": model.dim, "margin": gamma, "reciprocal": False}
-    return TrainedModel(weights, graph.labels, graph.facts, settings)
+    learnt = is_among(graph.facts, graph.train)
+    return TrainedModel(weights, graph.labels, graph.facts, learnt, settings)
 
 
 def _read_config(folder: Path) -> tuple[str, int, float]:

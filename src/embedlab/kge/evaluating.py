@@ -1,9 +1,11 @@
 """Scoring a trained model on a graph's splits."""
 
+import hashlib
+import json
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from embedlab.core.devices import find_device
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.reporter import SILENT, Metrics, Reporter, metric_word, prefixed
 from embedlab.kge.engines import engine_for
-from embedlab.kge.graph import Graph, Labels, Triples, ids_among, renumbered
+from embedlab.kge.graph import Graph, Labels, Triples, distinct_rows, is_among
 from embedlab.kge.model import Side
 from embedlab.kge.ranking import Ranker, Ranks
 from embedlab.kge.scoring import Scorer
@@ -40,49 +42,52 @@ def evaluate(
     engine: str | None = None,
     reporter: Reporter = SILENT,
 ) -> Evaluation:
-    """Rank both ends of each triple against all entities, filtered by all of the graph's facts.
+    """Rank both ends of each triple against all entities, filtered by all known facts.
 
     `candidates`, a type or a list of entities, keeps to the queries that those entities answer,
     and to them as rivals. `relations` keeps to the triples of those. Either changes the metrics'
     names, so that they are never mistaken for the full figures.
     """
-    labels = model.labels
+    labels = model.labels.with_types_of(graph.labels)
     weights = model.weights.to(find_device(device))
     scorer = Scorer(engine_for(weights, engine))
-    facts = _translated(graph.facts, graph.labels, labels)
-    ranker = Ranker(facts[(facts >= 0).all(axis=1)])
+    facts = np.concatenate([model.facts, labels.translated(graph.facts, graph.labels)])
+    facts = facts[(facts >= 0).all(axis=1)]
+    ranker = Ranker(facts[distinct_rows(facts)])
+    learnt, train = model.facts[model.learnt], labels.translated(graph.train, graph.labels)
+    if graph.drawn and is_among(train, learnt).mean() < 0.5:
+        log.info("The model was not trained on this data, so all of it is ranked, as `test`.")
+        graph, splits = replace(graph, train=train[:0], test=graph.facts), ["test"]
+        train = graph.train
     among = None if candidates is None else labels.among(candidates)
     kept = None if relations is None else [labels.relation(name) for name in relations]
-    restriction = _restriction(candidates, relations)
+    restriction = restriction_name(candidates, relations)
 
     metrics: Metrics = {}
     rows = []
     for split in splits:
         start = time.perf_counter()
         own = graph.split(split)
-        triples = _translated(own, graph.labels, labels)
+        triples = labels.translated(own, graph.labels)
         chosen = np.ones(len(own), bool) if kept is None else np.isin(triples[:, 1], kept)
         _refuse_unknown(own[chosen], triples[chosen], graph.labels, split)
+        # The graph's own leaks are reported with it, and stay, so that its figures compare.
+        met = chosen & is_among(triples, learnt) & ~is_among(triples, train)
+        if met.any():
+            log.warning(f"{met.sum():,} {split} triples are left out: the model learnt them.")
+        chosen &= ~met
         ranks = ranker.rank(scorer, triples[chosen], among, reporter)
         if not len(ranks.ranks):
             log.warning("The %s split has nothing to rank, so it is skipped.", split)
             continue
         found = ranks.metrics() | {
             "queries": len(ranks.ranks),
-            "unseen_triples": int(unseen_in(graph.train, own[chosen], graph.labels).sum()),
+            "unseen_triples": int(unseen_in(learnt, triples[chosen], labels).sum()),
             "seconds": time.perf_counter() - start,
         }
         metrics |= prefixed(split + restriction, found)
         rows += [{"split": split} | row for row in _breakdown(ranks, labels)]
     return Evaluation(metrics, rows)
-
-
-def _translated(triples: Triples, source: Labels, target: Labels) -> Triples:
-    """The same triples in the ids of `target`, with -1 for a label that it lacks."""
-    if source is target:
-        return triples
-    entities = ids_among(source.entities, target.entity_ids)
-    return renumbered(triples, entities, ids_among(source.relations, target.relation_ids))
 
 
 def _refuse_unknown(own: Triples, translated: Triples, labels: Labels, split: str) -> None:
@@ -95,11 +100,14 @@ def _refuse_unknown(own: Triples, translated: Triples, labels: Labels, split: st
         )
 
 
-def _restriction(candidates: str | list[str] | None, relations: Sequence[str] | None) -> str:
+def restriction_name(candidates: str | list[str] | None, relations: Sequence[str] | None) -> str:
     """Such as `/relations.treats/candidates.Compound`, in characters that MLflow accepts."""
     parts = {} if relations is None else {"relations": sorted(set(relations))}
-    if candidates is not None:
-        parts["candidates"] = [candidates if isinstance(candidates, str) else "listed"]
+    if isinstance(candidates, str):
+        parts["candidates"] = [candidates]
+    elif candidates is not None:
+        digest = hashlib.sha256(json.dumps(sorted(set(candidates))).encode()).hexdigest()
+        parts["candidates"] = [f"list-{digest[:6]}"]
     return "".join(f"/{key}.{metric_word('.'.join(names))}" for key, names in parts.items())
 
 

@@ -1,7 +1,9 @@
 """A graph as arrays of ids, and its folder on disk."""
 
+import os
+import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.manifest import read_array, read_json, read_manifest, write_json, write_manifest
 
@@ -44,11 +47,28 @@ class Labels:
     def among(self, candidates: str | Iterable[str]) -> NDArray[np.int64]:
         """The sorted ids of the entities of a type, or of some labels."""
         if not isinstance(candidates, str):
-            return np.unique([self.entity(label) for label in candidates]).astype(np.int64)
+            if not (ids := [self.entity(label) for label in candidates]):
+                raise EmbedlabError("the list of candidates is empty.")
+            return np.unique(ids).astype(np.int64)
         if candidates not in self.types:
             hint = suggest(candidates, self.types) if self.types else " This graph has no types."
             raise EmbedlabError(f"unknown type {candidates!r}.{hint}")
         return np.array(self.types[candidates], dtype=np.int64)
+
+    def with_types_of(self, other: "Labels") -> Self:
+        """These labels, with the types that `other` gives them too."""
+        ids = ids_among(other.entities, self.entity_ids)
+        types = {
+            name: np.setdiff1d(ids[members], -1).tolist() for name, members in other.types.items()
+        }
+        return replace(self, types=self.types | {name: ids for name, ids in types.items() if ids})
+
+    def translated(self, triples: Triples, source: "Labels") -> Triples:
+        """Triples in the ids of `source` as triples in these, with -1 for a label not here."""
+        if source is self:
+            return triples
+        entities = ids_among(source.entities, self.entity_ids)
+        return renumbered(triples, entities, ids_among(source.relations, self.relation_ids))
 
     def save(self, folder: Path) -> None:
         for name in ("entities", "relations", "types"):
@@ -60,9 +80,11 @@ class Labels:
 
 
 def _find(kind: str, label: str, ids: dict[str, int], path: Path | None, line: int | None) -> int:
-    if label not in ids:
-        raise EmbedlabError(f"unknown {kind} {label!r}.{suggest(label, ids)}", path, line)
-    return ids[label]
+    # An accent may be typed as part of its letter or after it. Both look the same.
+    for spelling in (label, *(unicodedata.normalize(form, label) for form in ("NFC", "NFD"))):
+        if spelling in ids:
+            return ids[spelling]
+    raise EmbedlabError(f"unknown {kind} {label!r}.{suggest(label, ids)}", path, line)
 
 
 def ids_among(labels: Iterable[str], ids: dict[str, int]) -> NDArray[np.int32]:
@@ -80,6 +102,8 @@ class Graph:
     """[len(train)]: how much each training triple counts."""
     numbered: bool = False
     """Whether the ids come from the source's own id maps."""
+    drawn: bool = False
+    """Whether the source came unsplit and was split on reading. A prepared graph is split."""
 
     def split(self, name: str) -> Triples:
         return {"train": self.train, "valid": self.valid, "test": self.test}[name]
@@ -90,15 +114,15 @@ class Graph:
         triples = np.concatenate([self.train, self.valid, self.test])
         return triples[distinct_rows(triples)]
 
-    def save(self, folder: Path, **details: Any) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self.labels.save(folder)
-        for name in SPLITS:
-            np.save(folder / f"{name}.npy", self.split(name))
-        if self.weights is not None:
-            np.save(folder / "weights.npy", self.weights)
-        weighted = self.weights is not None
-        write_manifest(folder, "graph", weighted=weighted, numbered=self.numbered, **details)
+    def save(self, folder: str | os.PathLike[str], **details: Any) -> None:
+        with atomic_folder(Path(folder)) as new:
+            self.labels.save(new)
+            for name in SPLITS:
+                np.save(new / f"{name}.npy", self.split(name))
+            if self.weights is not None:
+                np.save(new / "weights.npy", self.weights)
+            weighted = self.weights is not None
+            write_manifest(new, "graph", weighted=weighted, numbered=self.numbered, **details)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -125,6 +149,14 @@ def distinct_rows(triples: Triples, weights: NDArray[np.float32] | None = None) 
     first = np.ones(len(order), dtype=bool)
     first[1:] = np.diff(triples[order], axis=0).any(axis=1)
     return order[first]
+
+
+def is_among(triples: Triples, others: Triples) -> NDArray[np.bool_]:
+    """Which of `triples` are rows of `others`."""
+    both = np.concatenate([triples, others]).astype(np.int64)
+    links = np.unique(both[:, 0] << 32 | both[:, 2], return_inverse=True)[1]
+    keys = links << 32 | both[:, 1]
+    return np.isin(keys[: len(triples)], keys[len(triples) :])
 
 
 def renumbered(

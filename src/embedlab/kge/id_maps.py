@@ -34,7 +34,10 @@ def read_id_map(path: Path, encoding: str) -> list[str]:
     }
     if len(readings) != 1:
         problem = "both columns hold" if readings else "neither column holds"
-        message = f"{problem} the ids 0 to {len(rows) - 1}. An id map has each id once, and labels."
+        message = (
+            f"{problem} the ids 0 to {len(rows) - 1}. An id map has each id once, and labels. "
+            "If this is no id map, rename it."
+        )
         raise EmbedlabError(message, path)
     labels = [str(label) for label in readings.pop()]
     if len(set(labels)) < len(labels):

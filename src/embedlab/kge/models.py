@@ -1,5 +1,6 @@
 """The nine models."""
 
+import inspect
 from functools import cached_property
 
 import torch
@@ -139,6 +140,21 @@ MODELS: dict[str, type[Model]] = {
 def model_class(name: str) -> type[Model]:
     """A built-in model, or the user's own, imported from `module:Class`."""
     found = MODELS[name] if name in MODELS else load_plugin(name)
-    if not (isinstance(found, type) and issubclass(found, Model)):
-        raise EmbedlabError(f"{name} is not a subclass of embedlab.kge.Model.")
+    if not (isinstance(found, type) and issubclass(found, Model)) or inspect.isabstract(found):
+        raise EmbedlabError(f"{name} is not a subclass of embedlab.kge.Model with a `query`.")
     return found
+
+
+def build(name: str, dim: int, *, norm: int = 2, margin: float = 12.0) -> Model:
+    """A model, tried on a few rows, because kernels trust the shapes that they are given."""
+    model = model_class(name)(dim, norm=norm, margin=margin)
+    if not isinstance(getattr(model, "comparator", None), Comparator):
+        raise EmbedlabError(f"{name} needs a comparator, such as `comparator = kge.Dot()`.")
+    entities = torch.ones(2, 3, dim)
+    relations = torch.ones(2, 1 if model.by_relation else 3, model.relation_dim)
+    expected = (2, 3, model.project(entities, relations).shape[-1])
+    for side in Side:
+        if (shape := tuple(model.query(entities, relations, side).shape)) != expected:
+            message = f"the `query` of {name} has the shape {shape}, and its candidates {expected}."
+            raise EmbedlabError(message)
+    return model

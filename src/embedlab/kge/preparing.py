@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from embedlab.core.manifest import kind_of
 from embedlab.core.splits import data_files, given_splits
 from embedlab.core.tables import read_mapping
 from embedlab.kge import id_maps
+from embedlab.kge.doubts import warn_of_doubts
 from embedlab.kge.graph import SPLITS, Graph, Labels, distinct_rows, ids_among, renumbered
 from embedlab.kge.settings import PrepareSettings
 from embedlab.kge.splitting import draw_splits
@@ -37,7 +39,7 @@ def read_graph(source: str | os.PathLike[str], settings: PrepareSettings | None 
     read = {name: reader.read(splits.get(name, [])) for name in SPLITS}
     if not len(read["train"].triples):
         raise EmbedlabError("found no triples to train on.", source)
-    _warn_of_spaces(reader.first_seen)
+    warn_of_doubts(reader, settings)
     entities, entity_ids = _number(reader.entities, maps.get("entity"), reader, settings)
     relations, relation_ids = _number(reader.relations, maps.get("relation"), reader, settings)
     ids_of_cells = dict(zip(reader.entities, entity_ids.tolist(), strict=True))
@@ -46,7 +48,8 @@ def read_graph(source: str | os.PathLike[str], settings: PrepareSettings | None 
     train, valid, test = (_renumbered(read[name], entity_ids, relation_ids) for name in SPLITS)
     if len(splits) == 1:
         train, valid, test = _split(train, labels, settings)
-    return Graph(labels, train.triples, valid.triples, test.triples, train.weights, len(maps) == 2)
+    triples = train.triples, valid.triples, test.triples
+    return Graph(labels, *triples, train.weights, numbered=len(maps) == 2, drawn=len(splits) == 1)
 
 
 def _sort_files(
@@ -59,13 +62,27 @@ def _sort_files(
     side_files = {path.resolve() for path in [*maps.values(), *settings.files().values()]}
     files = [path for path in files if path.resolve() not in side_files]
     if not (splits := given_splits(files)):
+        if len(files) > 1:
+            log.info(f"Pooling {_names(files)}, and drawing splits from them all.")
         return {"train": files}, maps
+    for split, paths in splits.items():
+        # `test_negatives.txt` holds no facts, and `train_sample.txt` no new ones.
+        if len({re.sub(r"\d+", "", path.name) for path in paths}) > 1:
+            message = (
+                f"the {split} split could be {_names(paths)}. Move out those that are no part of "
+                "it. The parts of a split have names that differ only in a number."
+            )
+            raise EmbedlabError(message, source)
     if settings.holdout_relations is not None:
         raise EmbedlabError("the splits are given, so `holdout_relations` cannot apply.", source)
     for path in files:
         if not any(path in paths for paths in splits.values()):
             log.warning(located("skipped: its name does not say train, valid or test.", path))
     return splits, maps
+
+
+def _names(files: list[Path]) -> str:
+    return ", ".join(path.name for path in files[:5]) + ("…" if len(files) > 5 else "")
 
 
 def _number(
@@ -99,21 +116,26 @@ def _add_types(
             if mark in label:
                 types.setdefault(label.partition(mark)[0], set()).add(index)
     if settings.types:
-        ids = {label: index for index, label in enumerate(entities)}
-        headers = ("entity label id node name", "type kind class category entity_type")
-        rows = read_mapping(settings.types, settings.encoding, headers=headers)
-        typed = [(name.strip(), ids[label]) for _, label, name in rows if label in ids]
-        if not typed:
-            raise EmbedlabError("the first column names no entity of the graph.", settings.types)
-        for name, index in typed:
+        for name, index in _read_types(settings.types, entities, settings):
             types.setdefault(name, set()).add(index)
     return {name: sorted(types[name]) for name in sorted(types) if name}
 
 
-def _warn_of_spaces(first_seen: Mapping[str, tuple[Path, int]]) -> None:
-    if padded := [label for label in first_seen if label != label.strip()]:
-        message = (
-            f"{padded[0]!r} keeps the space around it, as do {len(padded) - 1:,} more labels. "
-            "To remove such spaces, set `trim: true`."
-        )
-        log.warning(located(message, *first_seen[padded[0]]))
+def _read_types(
+    path: Path, entities: list[str], settings: PrepareSettings
+) -> list[tuple[str, int]]:
+    ids = {label: index for index, label in enumerate(entities)}
+    headers = ("entity label id node name", "type kind class category entity_type")
+    typed, unknown = [], []
+    for line, label, name in read_mapping(path, settings.encoding, headers=headers):
+        if (index := ids.get(label, ids.get(label.strip()))) is None:
+            unknown.append((line, label))
+        else:
+            typed.append((name.strip(), index))
+    if not typed:
+        raise EmbedlabError("the first column names no entity of the graph.", path)
+    if unknown:
+        line, label = unknown[0]
+        message = f"{label!r} is not in the graph. {len(unknown):,} such rows are skipped."
+        log.warning(located(message, path, line))
+    return typed

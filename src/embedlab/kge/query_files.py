@@ -1,14 +1,15 @@
 """The files that a user asks a model with: queries, candidates and display names."""
 
+from itertools import takewhile
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.tables import column_key, open_table, read_mapping
 from embedlab.core.text import read_labels
 from embedlab.kge.graph import Labels
+from embedlab.kge.headers import PARTS, header_roles, named_parts
 from embedlab.kge.predicting import Query
 from embedlab.kge.settings import AnswerSettings
-from embedlab.kge.triple_files import PARTS, header_roles
 
 _LABEL_HEADERS = "label labels entity entities id node candidate candidates"
 
@@ -17,11 +18,14 @@ def read_queries(path: Path, labels: Labels, encoding: str) -> list[Query]:
     """Rows of head, relation and tail. `?`, an empty cell or no such column asks for that part."""
 
     def is_header(names: list[str]) -> bool:
-        named = set(PARTS) & set(header_roles(names))
-        return len(named) >= min(len(names), 3) >= 2
+        named = [names[columns[0]] for columns in named_parts(names).values()]
+        unknown = not any(
+            name in labels.entity_ids or name in labels.relation_ids for name in named
+        )
+        return len(named) >= 2 and (unknown or len(named) == min(len(names), 3))
 
     table = open_table(path, widths=[3], is_header=is_header, encoding=encoding)
-    at = header_roles(table.header or PARTS)
+    at = header_roles(table) if table.header else {part: PARTS.index(part) for part in PARTS}
     queries = []
     for line, cells in table.rows():
         head, relation, tail = (
@@ -56,18 +60,27 @@ def choose_candidates(settings: AnswerSettings, labels: Labels) -> str | list[st
 
 
 def _read_candidates(path: Path, labels: Labels, encoding: str) -> list[str]:
-    """One entity a line, perhaps under a header."""
-    found = []
-    for place, (text, line) in enumerate(read_labels(path, encoding).items()):
-        # A spreadsheet saves a single column with quotes around the cells that hold a comma.
-        unquoted = text[1:-1].replace('""', '"') if text[0] == text[-1] == '"' else text.strip()
-        label = text if text in labels.entity_ids else unquoted
-        if place or label in labels.entity_ids or column_key(label) not in _LABEL_HEADERS.split():
-            labels.entity(label, path, line)
-            found.append(label)
+    """One entity a line, perhaps under a header and a title."""
+    known = labels.entity_ids
+    lines = {_cell(text, known): line for text, line in read_labels(path, encoding).items()}
+    above = takewhile(lambda label: label not in known, lines)
+    header = max(
+        (lines[text] for text in above if column_key(text) in _LABEL_HEADERS.split()), default=0
+    )
+    found = [label for label, line in lines.items() if label and line > header]
+    for label in found:
+        labels.entity(label, path, lines[label])
     if not found:
         raise EmbedlabError("found no labels.", path)
     return found
+
+
+def _cell(text: str, known: dict[str, int]) -> str:
+    """A spreadsheet saves a column with empty cells after it, and quotes around commas."""
+    if text in known:
+        return text
+    text = text.rstrip(",;\t ").strip()
+    return text[1:-1].replace('""', '"') if text[:1] == text[-1:] == '"' else text
 
 
 def read_names(path: Path, labels: Labels, encoding: str) -> dict[str, str]:

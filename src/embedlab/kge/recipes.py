@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from embedlab.kge.comparators import Dot
 from embedlab.kge.graph import Graph
-from embedlab.kge.models import MODELS, model_class
+from embedlab.kge.models import MODELS, build, model_class
 from embedlab.kge.settings import TrainSettings
 
 
@@ -101,7 +101,7 @@ def _habits(name: str) -> _Habits:
     """A user's own model borrows from the built-in one that compares in the same way."""
     if name in MODELS:
         return _HABITS[name]
-    comparator = model_class(name)(2).comparator
+    comparator = build(name, _HABITS["distmult"].dim).comparator
     return _HABITS["distmult" if isinstance(comparator, Dot) else "transe"]
 
 

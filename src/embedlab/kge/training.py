@@ -16,21 +16,18 @@ from embedlab.core.fitting import Schedule, Work, fit
 from embedlab.core.reporter import SILENT, Metrics, Reporter
 from embedlab.kge.batches import Sampler
 from embedlab.kge.engines import engine_for
-from embedlab.kge.graph import Graph, ids_among
+from embedlab.kge.graph import Graph, Triples, ids_among, is_among
 from embedlab.kge.hogwild import Crew, hogwild
-from embedlab.kge.models import model_class
+from embedlab.kge.models import build
 from embedlab.kge.ranking import Ranker
 from embedlab.kge.recipes import Recipe, recipe_for
 from embedlab.kge.scoring import Scorer
 from embedlab.kge.settings import TrainSettings
 from embedlab.kge.stepping import Stepper
-from embedlab.kge.trained import TrainedModel
+from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
 from embedlab.kge.weights import Weights
 
 log = logging.getLogger(__name__)
-
-SHAPE_SETTINGS = ("model", "norm", "dim", "margin", "reciprocal")
-"""What gives a model's rows their meaning."""
 
 
 def train(
@@ -48,11 +45,14 @@ def train(
     """
     settings = resolve(settings or TrainSettings(), graph, init_from)
     recipe = recipe_for(settings, graph)
-    model = model_class(settings.model)(recipe.dim, norm=recipe.norm, margin=recipe.margin)
+    model = build(settings.model, recipe.dim, norm=recipe.norm, margin=recipe.margin)
     sizes = len(graph.labels.entities), len(graph.labels.relations)
     weights = Weights.initial(model, *sizes, reciprocal=recipe.reciprocal, seed=settings.seed)
+    learnt, valid = graph.train, graph.valid
     if init_from is not None:
         _inherit(weights, graph, init_from)
+        earlier = graph.labels.translated(init_from.facts[init_from.learnt], init_from.labels)
+        learnt, valid = np.concatenate([learnt, earlier]), valid[~is_among(valid, earlier)]
     weights = weights.to(find_device(settings.device))
     sampler = Sampler(graph, recipe, by_relation=model.by_relation, seed=settings.seed)
     schedule = Schedule(
@@ -71,10 +71,13 @@ def train(
                 hogwild(settings.workers, weights, sampler, recipe, settings.engine)
             )
         del weights
-        trainee = _Trainee(steps, sampler, graph, recipe, settings)
+        trainee = _Trainee(steps, sampler, Ranker(graph.facts), valid, recipe, settings)
         metrics = fit(trainee, schedule, reporter, checkpoints)
     portable = settings.model_dump(mode="json", include=set(TrainSettings.model_fields))
-    return TrainedModel(trainee.result, graph.labels, graph.facts, portable, metrics)
+    facts = graph.facts
+    return TrainedModel(
+        trainee.result, graph.labels, facts, is_among(facts, learnt), portable, metrics
+    )
 
 
 def resolve(settings: TrainSettings, graph: Graph, init_from: TrainedModel | None) -> TrainSettings:
@@ -111,7 +114,8 @@ class _Trainee:
         self,
         steps: Stepper | Crew,
         sampler: Sampler,
-        graph: Graph,
+        ranker: Ranker,
+        valid: Triples,
         recipe: Recipe,
         settings: TrainSettings,
     ) -> None:
@@ -120,11 +124,9 @@ class _Trainee:
         live = steps.weights
         self.result = live.to(live.entities.device, copy=bool(recipe.averaging))
         self._scorer = Scorer(engine_for(self.result, settings.engine))
-        self._ranker = Ranker(graph.facts)
+        self._ranker = ranker
         # The same sample whatever the seed, so that the curves of two runs can be compared.
-        self._sample = np.random.default_rng(0).permutation(graph.valid)[
-            : settings.validation_triples
-        ]
+        self._sample = np.random.default_rng(0).permutation(valid)[: settings.validation_triples]
 
     def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
         try:

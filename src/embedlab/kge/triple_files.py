@@ -14,31 +14,12 @@ from numpy.typing import NDArray
 from embedlab.core.errors import EmbedlabError, located, suggest
 from embedlab.core.tables import Table, column_key, open_table
 from embedlab.kge.graph import Triples
+from embedlab.kge.headers import PARTS, SAY_WHICH, header_roles, names_triples
 from embedlab.kge.settings import Pair, PrepareSettings
 
 log = logging.getLogger(__name__)
 
-PARTS = ("head", "relation", "tail")
-_HEADER_NAMES = {
-    "head": "head h subject subj s source src from start entity1 node1 head_entity",
-    "relation": "relation r rel predicate pred p relationship relation_type edge edge_type metaedge"
-    " property type label",
-    "tail": "tail t object obj o target dst destination to end entity2 node2 tail_entity",
-    "weight": "weight importance",
-    "head_type": "head_type subject_type source_type",
-    "tail_type": "tail_type object_type target_type",
-}
-
-
-def header_roles(header: Sequence[str]) -> dict[str, int]:
-    """The column of each role that a header names. Of two names for a role, the plainer wins."""
-    roles = {}
-    for role, spellings in _HEADER_NAMES.items():
-        endings = ("", "_id", "_name", "_label") if role in PARTS else ("",)
-        names = (name + ending for name in spellings.split() for ending in endings)
-        if name := next((name for name in names if name in header), None):
-            roles[role] = header.index(name)
-    return roles
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -128,26 +109,22 @@ class TripleReader:
             return table, {role: at[name] for role, name in columns.items()}
 
         def recognised(names: list[str]) -> bool:
-            return header is not False and set(PARTS) <= set(header_roles(names))
+            return header is not False and names_triples(names)
 
         widths = [len(columns)] if columns else [3, 4]
         table = self._table(path, widths, recognised)
         if header and table.header is None:
             table = table.headed_by_first_row()
-        named = header_roles(table.header or [])
-        if columns:
-            if len(columns) != table.width:
-                message = f"`columns` has {len(columns)} entries, for {table.width} columns."
-                raise EmbedlabError(message, path, table.header_line)
-            return table, {role: index for index, role in enumerate(columns)}
-        if set(PARTS) <= set(named):
-            return table, named
-        if table.width == 4:
-            message = "the fourth column is read as weights. If it is not, set `columns`."
-            log.warning(located(message, path))
-        if header is None:
-            _warn_of_unknown_header(table)
-        return table, dict(zip((*PARTS, "weight"), range(table.width), strict=False))
+        if not columns:
+            at = _roles_by_header(table) if table.header else _roles_by_place(table)
+        elif len(columns) == table.width:
+            at = {role: index for index, role in enumerate(columns)}
+        else:
+            message = f"`columns` has {len(columns)} entries, for {table.width} columns."
+            raise EmbedlabError(message, path, table.header_line)
+        if header is None and table.header is None:
+            _warn_of_unknown_header(table, at["relation"])
+        return table, at
 
     def _open_by_names(self, path: Path, names: list[str]) -> tuple[Table, dict[str, int]]:
         keys = {name: column_key(name) for name in names}
@@ -170,6 +147,40 @@ class TripleReader:
         )
 
 
+def _roles_by_header(table: Table) -> dict[str, int]:
+    """Parts that the header does not name take the columns that are left, in order."""
+    assert table.header
+    if not (named := header_roles(table)):
+        return _roles_by_place(table)
+    unnamed = [part for part in PARTS if part not in named]
+    left = [column for column in range(table.width) if column not in named.values()]
+    if unnamed and len(unnamed) != len(left):
+        message = (
+            f"cannot tell which column is the {unnamed[0]}. {SAY_WHICH} If none is, set `pairs`."
+        )
+        raise EmbedlabError(message, table.path, table.header_line)
+    roles = named | dict(zip(unnamed, left, strict=False))
+    if left:
+        reading = ", ".join(f"{table.header[roles[part]]} as {part}" for part in PARTS)
+        log.info(located(f"reading {reading}.", table.path))
+    return roles
+
+
+def _roles_by_place(table: Table) -> dict[str, int]:
+    if table.width == 4:
+        message = "the fourth column is read as weights. If it is not, set `columns`."
+        log.warning(located(message, table.path))
+    rows = [cells for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
+    second, third = (len({cells[column] for cells in rows}) for column in (1, 2))
+    if second > max(3 * third, 10):
+        message = (
+            "the second column is read as relations, but it varies far more than the third. "
+            "If those are the relations, set `columns: [head, tail, relation]`."
+        )
+        log.warning(located(message, table.path))
+    return dict(zip((*PARTS, "weight"), range(table.width), strict=False))
+
+
 def _weight(cell: str, table: Table, line: int) -> float:
     try:
         weight = table.number(cell)
@@ -184,13 +195,13 @@ def _weight(cell: str, table: Table, line: int) -> float:
     return weight
 
 
-def _warn_of_unknown_header(table: Table) -> None:
+def _warn_of_unknown_header(table: Table, relation_at: int) -> None:
     """Relations repeat. One that stands only in the first row is probably a column's name."""
-    rows = list(islice(table.rows(), 1000))
-    later = {cells[1] for _, cells in rows[1:]}
-    if rows and 0 < 2 * len(later) < len(rows) and rows[0][1][1] not in later:
+    rows = list(islice(table.rows(), _SAMPLE_ROWS))
+    if 0 < 2 * len({cells[relation_at] for _, cells in rows[1:]}) < len(rows):
         line, first = rows[0]
-        if not any(cells[1] == first[1] for _, cells in islice(table.rows(), len(rows), None)):
+        later = (cells[relation_at] for _, cells in islice(table.rows(), 1, None))
+        if first[relation_at] not in later:
             message = (
                 f"{', '.join(first)} is read as a triple. If it is a header, set `header: true`."
             )

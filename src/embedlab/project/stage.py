@@ -26,12 +26,21 @@ def check_stage(inputs: Iterable[Path]) -> None:
             return
         dependencies = [Path(dependency.fs_path).resolve() for dependency in stage.deps]
         outputs = [Path(out.fs_path).resolve() for stage in stages for out in stage.outs]
+        group = name.partition("@")[0]
+        siblings = [stage for stage in stages if stage.addressing.partition("@")[0] == group]
+        sibling_outputs = [Path(out.fs_path).resolve() for stage in siblings for out in stage.outs]
     for path in inputs:
         shown = os.path.relpath(path)
+        if not _covered(path, dependencies) and _covered(path, sibling_outputs):
+            raise EmbedlabError(
+                f"another entry of `{group}` makes {shown}, and DVC lets no stage depend on its "
+                "own outputs. Name the run that made it instead, as runs:/RUN_ID/model.",
+                Path("params.yaml"),
+            )
         if not _covered(path, dependencies):
             raise EmbedlabError(
                 f"the stage reads {shown} but does not depend on it, so DVC would miss a change. "
-                f"Add this line to `deps` of the stage `{name.partition('@')[0]}`:\n"
+                f"Add this line to `deps` of the stage `{group}`:\n"
                 f"        - {json.dumps(shown, ensure_ascii=False)}",
                 Path("dvc.yaml"),
             )

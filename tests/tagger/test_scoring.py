@@ -40,7 +40,7 @@ def test_an_entity_counts_only_with_its_exact_words_and_kind():
     ]
     scores = Scores()
     for gold, predicted in cases:
-        scores.add(Example("xy", {"ner": gold}), {"ner": predicted}, ())
+        scores.add(Example(list("xy"), {"ner": gold}), {"ner": predicted}, ())
     assert scores.metrics() == pytest.approx({"ents_p": 1 / 5, "ents_r": 1 / 3, "ents_f": 1 / 4})
     assert [(r["label"], r["precision"], r["recall"], r["support"]) for r in scores.by_label()] == [
         ("A", 1 / 3, 1 / 2, 2),

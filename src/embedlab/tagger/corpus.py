@@ -1,6 +1,7 @@
 """A corpus in three splits, and its folder on disk."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -35,8 +36,9 @@ class Corpus:
             **{f"{name}/sentences": len(self.split(name)) for name in SPLITS},
         }
 
-    def save(self, folder: Path, **details: Any) -> None:
+    def save(self, folder: str | os.PathLike[str], **details: Any) -> None:
         """As JSON lines, because CoNLL-U cannot tell "no features" from "unannotated"."""
+        folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         for name in SPLITS:
             with (folder / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
@@ -46,7 +48,8 @@ class Corpus:
         write_manifest(folder, KIND, **details)
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: str | os.PathLike[str]) -> Self:
+        folder = Path(folder)
         read_manifest(folder, KIND)
         return cls(*(list(_read_examples(folder / f"{name}.jsonl")) for name in SPLITS))
 

@@ -20,12 +20,17 @@ class Example:
     tags: Mapping[str, Tags] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        if isinstance(self.words, str):
+            raise TypeError("give a list of words, such as text.split(), not a string")
         # Copied, so that an augmenter cannot change the corpus that it is given.
         object.__setattr__(self, "words", tuple(self.words))
         object.__setattr__(self, "tags", {layer: tuple(tags) for layer, tags in self.tags.items()})
         for layer, tags in self.tags.items():
             if len(tags) != len(self.words):
                 raise ValueError(f"{len(self.words)} words have {len(tags)} {layer} tags")
+        for tag in dict.fromkeys(self.tags.get("ner", ())):
+            if tag not in (None, "O") and not str(tag).startswith(("B-", "I-")):
+                raise ValueError(f"the ner tag {tag!r} is not O, B-TYPE, I-TYPE or None")
 
     def __len__(self) -> int:
         return len(self.words)

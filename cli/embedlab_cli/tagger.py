@@ -47,7 +47,12 @@ def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: 
     return train(_paths(request, "corpus", corpus), out, request.settings, request.call)
 
 
-@job_command(app, TaggerEvaluateSettings, section=None, flags=["whole", "by_label", "columns"])
+@job_command(
+    app,
+    TaggerEvaluateSettings,
+    section=None,
+    flags=["whole", "by_label", "columns", "format", "encoding"],
+)
 def evaluate(
     request: Request[TaggerEvaluateSettings],
     model: Model,

@@ -77,6 +77,14 @@ COLUMN_VARIANTS = {
     "reordered": "ner\tword\tupos\n" + re.sub(r"(.+)\t(.+)", r"\2\t\1", CLEAN),
     "comments": "# sent_id = 1\n" + CLEAN,
     "documents": "-DOCSTART- -X- O\n\n" + CLEAN.replace("\t", " "),
+    "document marks": "# newdoc\n" + CLEAN.replace("\t", " "),
+    "a stray tab": CLEAN.replace("\t", " ").replace("I-PER", "I-PER\t"),
+    "quoted tabs": re.sub(r"[^\t\n]+", r'"\g<0>"', CLEAN),
+    "quoted spaces": re.sub(r"[^\t\n]+", r'"\g<0>"', CLEAN).replace("\t", " "),
+    "sentence ids": "sentence_id,word,pos,tag\n"
+    + "7,Ann,PROPN,B-PER\n7,Lee,PROPN,I-PER\n7,#,SYM,O\n8,Rome,PROPN,B-LOC\n8,fell,VERB,O\n",
+    "first-row ids": "Sentence #\tWord\tPOS\tTag\n"
+    + re.sub(r"(?m)^\t(Ann|Rome)", r"of \1\t\1", re.sub(r"(.+\n)\n?", r"\t\1", CLEAN)),
     "lower case": CLEAN.replace("PROPN", "propn").replace("B-", "b-").replace("O\n", "o\n"),
     "iob1": CLEAN.replace("B-", "I-"),
     "bioes": CLEAN.replace("I-", "E-").replace("B-LOC", "S-LOC"),
@@ -99,6 +107,12 @@ def test_with_tabs_a_word_may_hold_spaces_and_a_tag_may_be_missing(read):
     [example] = read('New York\tNNP\tB-LOC\n"\t\t-\n,\t,\t_\n')
     assert example.words == ("New York", '"', ",")
     assert example.tags == {"xpos": ("NNP", None, ","), "ner": ("B-LOC", None, None)}
+
+
+def test_quotes_are_removed_only_where_a_spreadsheet_put_them(read):
+    assert read('""""\tO\n","\tO\na\tO\n')[0].words == ('"', ",", "a")
+    assert read('"\tO\n","\tO\na\tO\n')[0].words == ('"', '","', "a")
+    assert read('"so"\tO\na\tO\n')[0].words == ('"so"', "a")
 
 
 def test_columns_maps_what_the_default_cannot(read):
@@ -146,13 +160,20 @@ def test_json_may_be_one_long_line(read):
         ("a.csv", 'a,O\n",O\n', ":2: a quote is not closed"),
         ("a.bio", "O\tthe\nB-LOC\tRome\n", ":1: cannot tell"),
         ("a.bio", "dogs\tdog\nruns\trun\n", ":1: cannot tell"),
-        ("a.csv", "sentence,word,tag\n1,a,O\n", ":1: cannot tell"),
+        ("a.csv", "offset,word,tag\n1,a,O\n", ":1: cannot tell"),
+        ("a.bio", "".join(f"NN\tw{n}\n" for n in range(12)), ":1: cannot tell"),
+        ("a.csv", "text,label\nI liked it a lot,good\n", ":1: this has a sentence a line"),
+        ("a.csv", "so,RB\n,,,\nwe,PRP\nwon,VBD\n", ":2: this row has too many cells"),
+        ("a.bio", "a\t0\nb\t0\nRome\tB-LOC\n", ":1: '0' is not an entity tag"),
+        ("a.txt", "the\nold\ndog NOUN\nran\n", ":3: expected 1 space-separated"),
+        ("a.txt", "the\nold\nAnn,B-PER\nran\n", ":3: expected 1 comma-separated"),
         ("a.bio", "a\tO\n" * (MAX_WORDS + 1), f":{MAX_WORDS + 1}: .* over the limit"),
         ("a.json", "[\n{,]", ":2: this is not valid JSON"),
         ("a.json", '[{"id": 0}]', ": document 1: .* 'paragraphs'"),
         ("a.json", spacy_json({"orth": "a"}, {}), ": .* sentence 1: token 2 needs its word"),
         ("a.json", spacy_json({"orth": "a", "tag": 3}), ": .* token 1 needs .* 'tag'"),
         ("a.json", spacy_json({"orth": "\ud800"}), ": .* sentence 1: .* surrogates"),
+        ("a.jsonl", '{"words": ["a"]}\n' * 2, ": JSON lines are not read"),
         ("a.txt", "\n", ": found no sentences"),
     ],
     ids=lambda value: value[:20],
@@ -162,10 +183,54 @@ def test_a_fault_is_refused_with_its_place(tmp_path, name, text, message):
         read_corpus(write(tmp_path / name, text))
 
 
-def test_doubtful_labels_get_a_warning(read, caplog):
-    read(row(1, "a", misc="NER=B-PER") + row(2, "b") + row(3, "c", misc="NER=B-Per"))
-    assert "no word is marked O" in caplog.text
-    assert "'B-PER' and 'B-Per' differ only in case" in caplog.text
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ([row(1, "a", misc="NER=B-PER") + row(2, "b")], "no word is marked O"),
+        (["a B-PER\nb I-Per\nc O\n"], "'PER' and 'Per' differ only in case"),
+        (["a NN\n", "b nn\n"], "dev.txt: 'NN' and 'nn' differ only in case"),
+        (["Wort\tWortart\nder\tART\nHund\tNN\n"], "train.txt:1: .* header or a title"),
+        (["My corpus\n\nthe DT\ndog NN\n"], "train.txt:1: .* header or a title"),
+        (["My corpus\t\t\n\n" + CLEAN], "train.txt:1: .* header or a title"),
+        (["the DET\ndog NUON\nran VERB\n"], "'NUON' is not a universal tag"),
+        (["the/DT\ndog/NN\n"], "no word has a tag"),
+        (["a O\n" * 100], "all 100 words are one sentence"),
+        (["a O\n\n" * 100], "every word is a sentence"),
+        (["a NN\n", ""], "dev.txt: this holds no sentences"),
+        (["a NN\n", "b NOUN\n"], "has upos tags, and train has none"),
+    ],
+)
+def test_a_doubtful_file_gets_a_warning(tmp_path, caplog, texts, message):
+    for name, text in zip(("train.txt", "dev.txt"), texts, strict=False):
+        write(tmp_path / name, text)
+    read_corpus(tmp_path)
+    assert re.search(message, caplog.text)
+
+
+def test_a_sound_corpus_gets_no_warning(tmp_path, caplog):
+    write(write_splits(tmp_path, toy_corpus()) / "train.txt", CLEAN)
+    # Only a treebank's own raw text is left out.
+    assert len(read_corpus(tmp_path).train) == len(toy_corpus().train) + 2
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+
+
+def test_folders_named_for_splits_keep_them(tmp_path):
+    corpus = toy_corpus(20)
+    folders = [tmp_path / name for name in ("train", "dev", "test")]
+    for folder in folders:
+        write(folder / "news.conllu", conllu(corpus.split(folder.name)))
+    assert read_corpus(tmp_path) == read_corpus(folders) == corpus
+    assert read_held_out(folders[1:], PrepareSettings(), whole=False) == replace(corpus, train=[])
+    assert read_corpus(folders[2]).train
+    (folders[1] / "news.conllu").rename(folders[0] / "dev.conllu")
+    assert read_corpus(tmp_path) == corpus
+
+
+def test_an_example_refuses_what_it_would_misread():
+    with pytest.raises(TypeError, match="list of words"):
+        Example("the dog")
+    with pytest.raises(ValueError, match="'U-PER' is not O"):
+        Example(["Ann"], {"ner": ["U-PER"]})
 
 
 def test_a_treebank_folder_keeps_its_splits(tmp_path):
@@ -203,8 +268,8 @@ def test_a_lone_sentence_is_always_for_training(tmp_path):
 def test_a_prepared_corpus_is_read_back_as_it_is(tmp_path):
     odd = Example(["a\u2028b", "\n"], {"feats": ["_", None]})
     corpus = replace(toy_corpus(5), dev=[odd])
-    corpus.save(tmp_path)
-    assert read_corpus(tmp_path) == corpus
+    corpus.save(str(tmp_path))
+    assert read_corpus(tmp_path) == Corpus.load(str(tmp_path)) == corpus
     with pytest.raises(EmbedlabError, match="already prepared"):
         read_corpus(tmp_path, PrepareSettings(split_seed=3))
     write(tmp_path / "dev.jsonl", '{"words": ["a"], "tags": {"upos": []}}\n')

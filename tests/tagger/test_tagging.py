@@ -71,6 +71,9 @@ def test_only_the_predicted_columns_change(tag):
         lambda examples: "\n\n".join("\n".join(e.words) for e in examples),
         lambda examples: "\n".join("".join(f"{w} NOUN\n" for w in e.words) for e in examples),
         lambda examples: "\n".join("".join(f"{w}\tO\n" for w in e.words) for e in examples),
+        lambda examples: "\n".join("".join(f"{w} noun\n" for w in e.words) for e in examples),
+        lambda examples: "\n".join("".join(f"{w} Nc\n" for w in e.words) for e in examples),
+        lambda examples: "\n".join("".join(f"{w}, O\n" for w in e.words) for e in examples),
         lambda examples: conllu(Example(e.words) for e in examples),
     ],
 )
@@ -84,6 +87,29 @@ def test_sentences_of_one_length_are_not_columns(tag):
     assert tag("Ann see Rome\nAnn like Rome\n").count("\n\n") == 2
     assert tag("Ann\nRome\n", format="tokens").count("\n\n") == 2
     assert tag("") == ""
+
+
+def test_a_sheet_whose_words_hold_spaces_is_columns(tag):
+    assert "1\tNew York\t" in tag("My words,\n,\nword,ner\nNew York,\nHà Nội,\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("the DET\ndog\nsee VERB\nAnn PROPN\n", ":2: expected 2 space-separated"),
+        ("the dog see Ann\tgood\nAnn see the dog\tbad\n", ":1: this has a sentence a line"),
+    ],
+)
+def test_tags_never_become_words_nor_sentences_one_word(tag, text, message):
+    with pytest.raises(EmbedlabError, match=message):
+        tag(text)
+
+
+def test_words_between_other_spaces_get_a_warning(tag, caplog):
+    assert "1\t1\xa0000\t" in tag("1\xa0000 dogs\n")
+    assert not caplog.text
+    tag("the\xa0dog\xa0see\n")
+    assert ":1: read as one word" in caplog.text
 
 
 def test_a_skipped_column_is_kept(tag):

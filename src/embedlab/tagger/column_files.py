@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.tagger.column_layout import DOCUMENT_START, SKIP, Layout, is_comment, split_cells
+from embedlab.tagger.column_layout import DOCUMENT_START, SKIP, Layout, is_comment
 from embedlab.tagger.conllu import BLANK, Line, Sentence, Word
 from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag
 
 
 def read_columns(lines: Iterable[Line], layout: Layout, path: Path) -> Iterator[Sentence]:
     """The sentences. A skipped column, such as the third, is kept in MISC as `Column3`."""
-    sentence = Sentence(path)
+    sentence, width = Sentence(path), 0
+    ids = dict.fromkeys(layout.sentence_columns(), "")
     for number, line in lines:
         if number <= layout.header_line:
             continue
@@ -20,19 +21,26 @@ def read_columns(lines: Iterable[Line], layout: Layout, path: Path) -> Iterator[
             sentence.add(line.rstrip("\t"), number)
             continue
         try:
-            cells = split_cells(line, layout.separator)
+            cells = layout.cells(line)
+            if layout.separator == "comma" and not cells and line.count(",") > width > 0:
+                raise ValueError('this row has too many cells. Write the word or tag , as ",".')
+            width = len(cells) or width
             # Files joined end to end repeat their header.
-            if cells and cells != layout.header and not cells[0].startswith(DOCUMENT_START):
+            if cells == layout.header or (cells and cells[0].startswith(DOCUMENT_START)):
+                cells = []
+            # An id may stand on the first row of its sentence alone.
+            new_ids = {i: cell for i, cell in enumerate(cells) if cell and ids.get(i, cell) != cell}
+            ids |= new_ids
+            if sentence.words and (new_ids or not cells):
+                yield sentence
+                sentence = Sentence(path)
+            if cells:
                 sentence.add(_word(cells, layout, sentence), number)
-                continue
         except csv.Error:
             message = 'a quote is not closed. Write the word " as """".'
             raise EmbedlabError(message, path, number) from None
         except ValueError as error:
             raise EmbedlabError(str(error), path, number) from None
-        if sentence.words:
-            yield sentence
-            sentence = Sentence(path)
     if sentence.lines:
         yield sentence
 

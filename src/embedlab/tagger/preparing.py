@@ -2,8 +2,9 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
@@ -11,7 +12,7 @@ from embedlab.core.manifest import kind_of
 from embedlab.core.splits import content_hashes, data_files, given_splits, held_out, split_named
 from embedlab.tagger.conllu import with_empty_feats
 from embedlab.tagger.corpus import Corpus
-from embedlab.tagger.entities import OUTSIDE
+from embedlab.tagger.doubts import warn_of_doubts, warn_of_unlearnt_layers
 from embedlab.tagger.example import Example, composed
 from embedlab.tagger.sentence_files import read_sentences
 from embedlab.tagger.settings import PrepareSettings
@@ -19,6 +20,9 @@ from embedlab.tagger.settings import PrepareSettings
 log = logging.getLogger(__name__)
 
 HELD_OUT_SHARE = 0.1
+
+_SPLITS = ("train", "valid", "test")
+_TREEBANK_TEXT = re.compile(r"(.+-ud-.+)\.txt")
 
 Source = str | os.PathLike[str]
 
@@ -31,17 +35,7 @@ def read_corpus(
     settings = settings or PrepareSettings()
     if (prepared := _prepared(paths, settings)) is not None:
         return prepared
-    files = _corpus_files(paths)
-    if splits := given_splits(files):
-        for path in files:
-            if split_named(path) is None:
-                log.warning(located("skipped: its name does not say train, dev or test.", path))
-        corpus = Corpus(*(_read(splits.get(n, []), settings) for n in ("train", "valid", "test")))
-    else:
-        corpus = _drawn(_read(files, settings), settings.split_seed)
-    if not corpus.train:
-        raise EmbedlabError("found no sentences to train on.", paths[0])
-    return corpus
+    return _from_files(_corpus_files(paths), settings, paths[0])
 
 
 def read_held_out(paths: Sequence[Path], settings: PrepareSettings, *, whole: bool) -> Corpus:
@@ -51,13 +45,14 @@ def read_held_out(paths: Sequence[Path], settings: PrepareSettings, *, whole: bo
     """
     if (corpus := _prepared(paths, settings)) is None:
         files = _corpus_files(paths)
-        names = {path: "test" if whole else split_named(path) for path in files}
+        by_folder = _lie_in_split_folders(files)
+        names = {path: "test" if whole else _split_of(path, by_folder=by_folder) for path in files}
         if set(names.values()) <= {"valid", "test"}:
-            splits = ([path for path in files if names[path] == n] for n in ("valid", "test"))
-            return Corpus([], *(_read(split, settings) for split in splits))
-        if not given_splits(files):
+            splits = [[path for path in files if names[path] == name] for name in _SPLITS]
+            return Corpus(*_read(splits, settings))
+        if not _given_splits(files):
             log.info("Scoring what `tagger train` would hold out. For every sentence: --whole.")
-        corpus = read_corpus(paths, settings)
+        corpus = _from_files(files, settings, paths[0])
     return Corpus([], [], [*corpus.train, *corpus.dev, *corpus.test]) if whole else corpus
 
 
@@ -75,35 +70,78 @@ def _prepared(paths: Sequence[Path], settings: PrepareSettings) -> Corpus | None
     return corpus
 
 
+def _from_files(files: list[Path], settings: PrepareSettings, source: Path) -> Corpus:
+    if splits := _given_splits(files):
+        for path in files:
+            if not any(path in paths for paths in splits.values()):
+                log.warning(located("skipped: its name does not say train, dev or test.", path))
+        corpus = Corpus(*_read([splits.get(name, []) for name in _SPLITS], settings))
+        warn_of_unlearnt_layers(corpus)
+    else:
+        if len(files) > 1:
+            log.info("No file is named dev or test, so all %d are joined and split.", len(files))
+        corpus = _drawn(_read([files], settings)[0], settings.split_seed)
+    if not corpus.train:
+        raise EmbedlabError("found no sentences to train on.", source)
+    return corpus
+
+
 def _corpus_files(paths: Iterable[Path]) -> list[Path]:
     """Without what a UD treebank keeps beside its CoNLL-U files: their raw text, and reports."""
-    files = list(dict.fromkeys(file for path in paths for file in data_files(path)))
-    raw_texts = {path.with_suffix(".txt") for path in files if path.suffix == ".conllu"}
-    return [p for p in files if p not in raw_texts and p.name not in ("stats.xml", "eval.log")]
+    files = {file.resolve(): file for path in paths for file in _files_in(path)}.values()
+    names = {path.name.removesuffix(".gz") for path in files}
+
+    def is_data(name: str) -> bool:
+        raw_text = (match := _TREEBANK_TEXT.fullmatch(name)) and f"{match[1]}.conllu" in names
+        return not raw_text and name not in ("stats.xml", "eval.log")
+
+    return [path for path in files if is_data(path.name)]
 
 
-def _read(files: Iterable[Path], settings: PrepareSettings) -> list[Example]:
-    examples = []
-    for path in files:
+def _files_in(source: Path) -> list[Path]:
+    files = data_files(source)
+    for folder in sorted(source.glob("[!.]*/")):
+        if _exact_split(folder):
+            files += data_files(folder)
+        else:
+            log.info(located("skipped: this folder is not named train, dev or test.", folder))
+    return files
+
+
+def _exact_split(path: Path) -> str | None:
+    """Only the whole name counts: `test` is a split, and `my_test` may be anyone's project."""
+    name = path.name.partition(".")[0]
+    return split_named(Path(name)) if name.isalpha() else None
+
+
+def _lie_in_split_folders(files: list[Path]) -> bool:
+    folders = {path.parent for path in files}
+    if len(folders) < 2 or not any(map(_exact_split, folders)):
+        return False
+    return len({_split_of(path, by_folder=True) for path in files} - {None}) > 1
+
+
+def _split_of(path: Path, *, by_folder: bool) -> str | None:
+    exact = (_exact_split(path) or _exact_split(path.parent)) if by_folder else None
+    return exact or split_named(path)
+
+
+def _given_splits(files: list[Path]) -> dict[str, list[Path]]:
+    if not _lie_in_split_folders(files):
+        return given_splits(files)
+    names = {path: _split_of(path, by_folder=True) for path in files}
+    return {name: [path for path in files if names[path] == name] for name in _SPLITS}
+
+
+def _read(splits: list[list[Path]], settings: PrepareSettings) -> list[list[Example]]:
+    """The examples of each list of files."""
+    by_file = {}
+    for path in chain(*splits):
         read = [s.example() for s in read_sentences(path, settings) if s.words]
         layers = {layer for example in read for layer in example.tags}
-        _warn_of_doubtful_labels(read, layers, path)
-        examples += [with_empty_feats(example, layers) for example in read]
-    return examples
-
-
-def _warn_of_doubtful_labels(examples: list[Example], layers: set[str], path: Path) -> None:
-    for layer in sorted(layers):
-        labels = {tag for example in examples for tag in example.layer(layer)}
-        if layer == "ner" and None in labels and OUTSIDE not in labels:
-            message = "no word is marked O, and a word with no entity tag counts as unannotated."
-            log.warning(located(message, path))
-        spellings: dict[str, str] = {}
-        for label in sorted(filter(None, labels)):
-            if (other := spellings.setdefault(label.casefold(), label)) != label:
-                message = f"{other!r} and {label!r} differ only in case, and are two {layer} tags."
-                log.warning(located(message, path))
-                break
+        by_file[path] = [with_empty_feats(example, layers) for example in read]
+    warn_of_doubts(by_file)
+    return [[example for path in files for example in by_file[path]] for files in splits]
 
 
 def _drawn(examples: list[Example], seed: int) -> Corpus:

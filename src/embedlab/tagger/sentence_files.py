@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.tables import SAMPLE_LINES
 from embedlab.core.text import read_lines
 from embedlab.tagger.column_files import read_columns
 from embedlab.tagger.column_layout import find_layout, looks_like_columns
@@ -16,7 +17,6 @@ from embedlab.tagger.spacy_json import read_spacy
 
 log = logging.getLogger(__name__)
 
-SAMPLE_LINES = 200
 MAX_JSON_LINE = 1_000_000_000
 
 _FORMAT_OF_SUFFIX = {".conllu": "conllu", ".json": "spacy"}
@@ -29,9 +29,16 @@ def read_sentences(path: Path, settings: PrepareSettings | TagSettings) -> Itera
     streaming = isinstance(settings, TagSettings)
     lines = _numbered_lines(path, settings.encoding)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".jsonl" and settings.format is None:
+        message = "JSON lines are not read. For a prepared corpus, give its folder."
+        raise EmbedlabError(message, path)
     name = settings.format or _FORMAT_OF_SUFFIX.get(suffix) or (settings.columns and "columns")
     sample = list(islice(lines, SAMPLE_LINES)) if name in (None, "columns") else []
-    name = name or _format_of(sample, streaming=streaming)
+    if name is None:
+        name = _format_of(sample, streaming=streaming)
+        if streaming and name == "columns":
+            message = "read as a word a line. For a sentence a line, give `--format tokens`."
+            log.info(located(message, path))
     if name == "spacy":
         if streaming:
             raise EmbedlabError("JSON cannot be tagged. Give CoNLL-U, columns or tokens.", path)
@@ -67,7 +74,12 @@ def _format_of(sample: Sequence[Line], *, streaming: bool) -> str:
 
 
 def _read_tokens(lines: Iterable[Line], path: Path) -> Iterator[Sentence]:
+    warned = False
     for number, line in lines:
+        if not warned and len(line.split()) > 2 and not re.search("[ \t]", line.strip()):
+            message = "read as one word: only plain spaces and tabs separate, and this has others."
+            log.warning(located(message, path, number))
+            warned = True
         sentence = Sentence(path)
         for form in re.findall("[^ \t]+", line):
             sentence.add(sentence.new_word(form), number)

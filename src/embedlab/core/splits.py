@@ -16,7 +16,9 @@ _SPLIT_OF_WORD = {
     **dict.fromkeys(("test", "testing", "testb"), "test"),
 }
 _NOT_DATA = re.compile(
-    r"\.|(readme|licen[cs]e|manifest\.json|ranges\.json|mlflow\.db)\b|.*(\.dvc|\.md|\.bak|~)$", re.I
+    r"\.|(readme|licen[cs]e|manifest\.json|ranges\.json|(mlflow|thumbs)\.db|desktop\.ini)\b"
+    r"|.*(\.dvc|\.md|\.bak|~)$",
+    re.I,
 )
 
 
@@ -29,7 +31,8 @@ def data_files(source: Path) -> list[Path]:
 
 def split_named(path: Path) -> str | None:
     """`train`, `valid` or `test`, if a word of the file's name says so."""
-    words = re.findall("[a-z]+", path.name.lower())
+    pieces = re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", path.name)
+    words = [re.sub("(set|data)$", "", piece.lower()) for piece in pieces]
     named = {_SPLIT_OF_WORD[word] for word in words if word in _SPLIT_OF_WORD}
     if len(named) > 1:
         message = f"the name says both {' and '.join(sorted(named))}. Rename the file."

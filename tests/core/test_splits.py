@@ -1,0 +1,28 @@
+from pathlib import Path
+
+import pytest
+
+from embedlab.core.splits import data_files, split_named
+
+
+@pytest.mark.parametrize(
+    ("name", "split"),
+    [
+        ("en_ewt-ud-dev.conllu", "valid"),
+        ("trainset.txt", "train"),
+        ("engTrain.bio", "train"),
+        ("TEST_DATA.TSV", "test"),
+        ("WNUTTest2.txt", "test"),
+        ("eng.testa", "valid"),
+        ("constraints.txt", None),
+        ("latest.tsv", None),
+    ],
+)
+def test_a_word_of_the_name_gives_the_split(name, split):
+    assert split_named(Path(name)) == split
+
+
+def test_notes_backups_and_the_store_are_no_data(tmp_path):
+    for name in ("a.tsv", "a.tsv~", "a.tsv.bak", "README", ".DS_Store", "Thumbs.db", "mlflow.db"):
+        (tmp_path / name).touch()
+    assert data_files(tmp_path) == [tmp_path / "a.tsv"]

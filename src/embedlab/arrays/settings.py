@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
+from embedlab.core.settings import COMMA_LIST, Encoding, Separator, Settings, setting
 
 Columns = Annotated[list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None, COMMA_LIST]
 
@@ -33,9 +33,7 @@ class BuildSettings(Settings):
     header: bool | None = setting(
         None, "Whether the first row is a header. By default, if it has no number for a feature."
     )
-    separator: Literal["tab", "comma", "semicolon", "pipe", "space"] | None = setting(
-        None, "What separates the cells. By default, worked out from the first lines."
-    )
+    separator: Separator = None
     encoding: Encoding = "utf-8"
     dtype: Literal["float32", "float64"] = setting("float32", "float32 or float64.")
     test_share: float = setting(0.2, "The share of unsplit data that is for testing.", gt=0, lt=1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -92,6 +92,10 @@ Encoding = Annotated[
     str,
     AfterValidator(_text_encoding),
     Field(description="Encoding of the text files read, such as cp1252 or utf-16."),
+]
+Separator = Annotated[
+    Literal["tab", "comma", "semicolon", "pipe", "space"] | None,
+    Field(description="What separates the cells. By default, worked out from the first lines."),
 ]
 
 

@@ -8,7 +8,7 @@ from pydantic import field_validator, model_validator
 
 from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
-from embedlab.core.settings import Encoding, Settings, setting
+from embedlab.core.settings import Encoding, Separator, Settings, setting
 
 Role = Literal["head", "relation", "tail", "weight", "head_type", "tail_type"]
 
@@ -39,9 +39,7 @@ class PrepareSettings(Settings):
     header: bool | None = setting(
         None, "Whether the first row is a header. By default, only if its names are recognised."
     )
-    separator: Literal["tab", "comma", "semicolon", "pipe", "space"] | None = setting(
-        None, "What separates the cells. By default, worked out from the first lines."
-    )
+    separator: Separator = None
     encoding: Encoding = "utf-8"
     trim: bool = setting(False, "Remove the spaces around each label.")
     pairs: list[Pair] | None = setting(

@@ -50,3 +50,21 @@ vectors:
     tables: [entities]
   words:
     path: models/taggers/turkish
+
+arrays:
+  words:
+    path: exports/vectors/words
+
+normalised:
+  words:
+    arrays: words
+
+probes:
+  words:
+    normalised: words
+
+seedot:
+  words:
+    seedot_file: models/probes/words/program.sd
+    model_dir: models/probes/words
+    dataset_dir: data/normalised/words

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -18,7 +18,7 @@ from embedlab.core.ranges import Ranges, folder_ranges
 from embedlab.core.reporter import Reporter, Reporters
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
-from embedlab.jobs.inputs import is_run_uri, on_disk, open_store
+from embedlab.jobs.inputs import all_on_disk, is_run_uri, open_store
 from embedlab.jobs.report import Report
 from embedlab.project.git import current_commit
 from embedlab.project.hashes import dvc_hash
@@ -58,16 +58,17 @@ def running(
     inputs: Mapping[str, Path],
     out: Path | None = None,
     publish_as: str | None = None,
+    unlogged: Iterable[str] = (),
 ) -> Iterator[Job]:
     """Run the block as a job of `kind`, such as `kge train`, which names its MLflow experiment.
 
     `publish_as` copies the output to the run's artifacts under that name. Settings that are None
-    are not logged: a job that works them out from its data logs them with `job.run.settings`.
+    or `unlogged` are not logged: a job that works them out logs them with `job.run.settings`.
     """
     named = {**inputs, **settings.files()}
     _refuse_overlap(out, [*named.values(), *filter(None, [call.report])])
     with ExitStack() as stack:
-        local = {role: stack.enter_context(on_disk(path)) for role, path in named.items()}
+        local = stack.enter_context(all_on_disk(named))
         check_stage([path for path in named.values() if not is_run_uri(path)])
         if call.report:
             call.report.mkdir(parents=True, exist_ok=True)
@@ -78,7 +79,7 @@ def running(
         checkpoints = state_folder() / "checkpoints" / _key(kind, settings, hashes, out)
         name = call.name or (out or next(iter(named.values()))).name
         run = stack.enter_context(_recorded(kind, name, checkpoints if out else None))
-        run.settings(settings.model_dump(mode="json", exclude_none=True))
+        run.settings(settings.model_dump(mode="json", exclude_none=True, exclude=set(unlogged)))
         for role, path in named.items():
             run.input(role, path, hashes[role])
 

@@ -12,10 +12,12 @@ from embedlab.core.vectors import Vectors
 from embedlab.tagger.features import Lexicon
 
 BLOCK_ROWS = 4096
+GAIN = 256.0
+"""Each column's deviation times the width, so that Adam moves any width's projection as fast."""
 
 
 class Pretrained:
-    """Any vectors are brought to one scale: columns are standardised, and rows about unit long."""
+    """Any vectors are brought to one scale: each column is centred and gets the same deviation."""
 
     def __init__(self, vectors: Vectors) -> None:
         self.lexicon, self._matrix = Lexicon(vectors.labels), vectors.matrix
@@ -30,7 +32,7 @@ class Pretrained:
         self._mean = self._matrix.mean(axis=0, dtype=np.float64)
         blocks = (self._matrix[start : start + BLOCK_ROWS] for start in range(0, rows, BLOCK_ROWS))
         variance = sum(np.square(block - self._mean).sum(axis=0) for block in blocks) / rows
-        self._scale = 1 / np.sqrt(self.width * np.where(variance > 0, variance, 1))
+        self._scale = GAIN / self.width / np.sqrt(np.where(variance > 0, variance, 1))
 
     def inputs(self, ids: Ids) -> Floats:
         """[ids, width], for ids of the lexicon. Id 0, of a word without a vector, gives zeros."""

@@ -1,6 +1,6 @@
 """Writing and reading vectors as text, beside plain Python and gensim.
 
-python benchmarks/vectors.py [write|read] [--rows N]
+python benchmarks/vectors.py [write|read|command] [--rows N]
 """
 
 import argparse
@@ -15,7 +15,7 @@ import psutil
 from gensim.models import KeyedVectors
 
 from embedlab import Vectors, vectors
-from harness import header, row, seconds
+from harness import header, row, run_embedlab, seconds
 
 DIM = 512
 
@@ -87,9 +87,24 @@ def time_reading(table, folder):
         assert np.array_equal(keyed.vectors, vectors.read(path).matrix)
 
 
+def command_memory(table, folder):
+    """What the whole command takes for a checkpoint, over what it takes for one of ten rows."""
+    import torch
+
+    peaks = []
+    for rows in (10, len(table.labels)):
+        weights = torch.tensor(table.matrix[:rows])
+        model = {"decoder.embeddings.make_embedding.emb_luts.0.weight": weights}
+        torch.save({"model": model, "vocab": {"tgt": table.labels[:rows]}}, folder / "model.pt")
+        peaks.append(run_embedlab("vectors", "extract", "-model", folder / "model.pt") / 1e6)
+    extra = peaks[1] - peaks[0] - table.matrix.nbytes / 1e6
+    print(f"The command peaks at {peaks[1]:.0f} MB: {peaks[0]:.0f} MB as for ten rows, ", end="")
+    print(f"the matrix, and {extra:.0f} MB.")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["write", "read"])
+    parser.add_argument("part", nargs="?", choices=["write", "read", "command"])
     parser.add_argument("--rows", type=int, default=50_000)
     arguments = parser.parse_args()
     matrix = np.random.default_rng(0).standard_normal((arguments.rows, DIM), np.float32)
@@ -102,10 +117,13 @@ def main():
         reading = extra_memory(lambda: vectors.read(first)) - matrix.nbytes / 1e6
         first.unlink()
         print(f"Memory over the matrix: {writing:.0f} MB to write, {reading:.0f} MB to read.")
-        header(f"{len(matrix):,} × {DIM}", "embedlab", "Baseline", "Its time", "Ratio")
-        if arguments.part != "read":
+        if arguments.part in (None, "command"):
+            command_memory(table, folder)
+        if arguments.part != "command":
+            header(f"{len(matrix):,} × {DIM}", "embedlab", "Baseline", "Its time", "Ratio")
+        if arguments.part in (None, "write"):
             time_writing(table, folder)
-        if arguments.part != "write":
+        if arguments.part in (None, "read"):
             time_reading(table, folder)
 
 

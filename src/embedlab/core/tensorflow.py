@@ -1,26 +1,31 @@
-"""Importing TensorFlow only where its own formats are needed, and without its chatter."""
+"""TensorFlow, which takes seconds to import and is needed only for its own formats."""
 
 import os
 import sys
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError
 
+_STANDARD_ERROR = 2
+
 
 @cache
 def import_tensorflow() -> Any:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    # Its libraries write some notices straight to the descriptor, whatever the level.
+    """The module, without its start-up notices, unless `TF_CPP_MIN_LOG_LEVEL` asks for them."""
+    silent = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "3"
     sys.stderr.flush()
-    standard_error = os.dup(2)
+    original = os.dup(_STANDARD_ERROR)
     try:
-        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
-            os.dup2(nowhere.fileno(), 2)
+        if silent:  # some notices are written before the level is read
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), _STANDARD_ERROR)
         import tensorflow
-    except ImportError:
-        raise EmbedlabError("this needs TensorFlow. Run: pip install tensorflow-cpu") from None
+    except ImportError as error:
+        message = f"this needs TensorFlow, which cannot be imported ({error}). Reinstall embedlab."
+        raise EmbedlabError(message) from None
     finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
+        os.dup2(original, _STANDARD_ERROR)
+        os.close(original)
     return tensorflow

@@ -107,7 +107,9 @@ class _Trainee:
         self._stepper = Stepper(list(counts.values()), sizes, settings, pretrained)
         self.coverage = _coverage(words, pretrained.lexicon) if pretrained else {}
         # Projecting millions of vectors after each epoch would take longer than the epoch.
-        self._dev_lexicon = pretrained and Lexicon(pretrained.found(_count_words(self._dev)))
+        self._dev_lexicon = (
+            Lexicon(pretrained.found(_count_words(self._dev))) if pretrained else None
+        )
         by_frequency = [word for word, _ in words.most_common()]
         self._tagger = Tagger(
             labels,

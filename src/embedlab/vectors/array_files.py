@@ -91,7 +91,7 @@ def read_parquet(path: Path, encoding: str) -> Vectors:
                 values += as_float32(flat.to_numpy(), path).data
     except (pa.ArrowException, UnicodeError) as error:
         raise EmbedlabError(f"this is not a whole Parquet file ({error}).", path) from None
-    matrix = np.frombuffer(values, np.float32).reshape(len(labels), max(widths, default=1) or 1)
+    matrix = np.frombuffer(values, np.float32).reshape(len(labels), next(iter(widths), 1) or 1)
     return Vectors(checked_labels(labels, path), matrix)
 
 

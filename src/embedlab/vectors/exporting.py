@@ -79,7 +79,7 @@ def export(folder: Path, name: str, table: Table, format: Format, *, verbatim: b
         if old in table.classes
     }
     if classes:
-        _write_classes(_labels_file(folder, name), classes)
+        _write_classes(labels_file(folder, name), classes)
         if format == "projector":
             write_metadata(path, vectors.labels, classes)
     if respelt := {new: old for old, new in spellings if new != old}:
@@ -98,11 +98,11 @@ def finite_range(name: str, matrix: NDArray[np.float32]) -> list[float]:
 
 def read_classes(folder: Path, name: str) -> dict[str, str]:
     """The labels file of an export's table, if it has one."""
-    lines = list(read_lines(path)) if (path := _labels_file(folder, name)).is_file() else []
+    lines = list(read_lines(path)) if (path := labels_file(folder, name)).is_file() else []
     return dict(line.rstrip("\r\n").partition("\t")[::2] for line in lines[1:])
 
 
-def _labels_file(folder: Path, name: str) -> Path:
+def labels_file(folder: Path, name: str) -> Path:
     return folder / f"{name}.labels.tsv"
 
 

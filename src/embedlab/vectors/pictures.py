@@ -37,7 +37,8 @@ def draw_table(table: Table, title: str, path: Path) -> None:
     colours = dict(zip(common, _COLOURS, strict=False))
     rest = (0.7, 0.7, 0.7, 1.0) if common else _COLOURS[0]
     shades = [colours.get(name or "", rest) for name in classes]
-    axes.scatter(*points.T, s=9 if count > 200 else 30, c=shades or None, alpha=0.75, linewidths=0)
+    size = 9 if count > 200 else 30
+    axes.scatter(points[:, 0], points[:, 1], s=size, c=shades or None, alpha=0.75, linewidths=0)
     if common:
         marks = [axes.scatter([], [], s=30, color=colours[name]) for name in common]
         names = [f" {_shortened(name)}" for name in common]  # a leading _ would hide the entry
@@ -74,7 +75,14 @@ def _name_points(axes: Axes, points: NDArray[np.float64], labels: list[str]) -> 
             named = np.vstack([named, place])
             text = _shortened(label)
             axes.text(
-                *point, text, size=8, ha="center", va="bottom", parse_math=False, clip_on=True
+                point[0],
+                point[1],
+                text,
+                size=8,
+                ha="center",
+                va="bottom",
+                parse_math=False,
+                clip_on=True,
             )
 
 

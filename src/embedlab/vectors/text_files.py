@@ -99,6 +99,17 @@ def read_rows(
     if header and len(labels) != int(header[1]):
         message = f"the header says {int(header[1]):,} vectors, but the file has {len(labels):,}."
         raise EmbedlabError(message, path)
+    if (
+        not header
+        and len(labels) > 1
+        and all(map(_NUMBER.fullmatch, labels))
+        and any("." in x for x in labels)
+    ):
+        message = (
+            "each line should begin with a label, but these hold only numbers. "
+            "The projector's NAME.vectors.tsv needs NAME.metadata.tsv beside it."
+        )
+        raise EmbedlabError(message, path)
     return labels, np.frombuffer(values, np.float32).reshape(-1, dim)
 
 

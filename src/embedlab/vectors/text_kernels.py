@@ -25,6 +25,7 @@ _ONE = 64
 _POWERS = np.array([float(f"1e{exponent}") for exponent in range(-_ONE, _ONE + 1)])
 """10ⁿ is at `_ONE + n`."""
 _TRIPLES = np.array([[*b"%03d " % number] for number in range(1000)], np.uint8)
+_END_ZEROS = np.array([3 - len((b"%03d" % number).rstrip(b"0")) for number in range(1000)], np.int8)
 
 # By the exponent field of a float32: the least decimal exponent, and half the gap between floats.
 _FIELDS = np.maximum(np.arange(256), 1)
@@ -109,28 +110,40 @@ def _put_lossless(size: float, pattern: int, out: Bytes, at: int) -> int:
     # Nine digits always do. Fewer do if they are nearer to this float than to its neighbours.
     slack = _HALF_GAPS[field] * scale * (0.9999 if pattern & 0x7FFFFF else 0.4999)
     chosen = np.rint(exact)
-    for unit in (10.0, 100.0, 1000.0):
-        shorter = np.rint(exact * (1 / unit)) * unit
-        chosen = shorter if abs(shorter - exact) < slack else chosen
+    chosen = _shortened(chosen, exact, 10.0, slack)
+    chosen = _shortened(chosen, exact, 100.0, slack)
+    chosen = _shortened(chosen, exact, 1000.0, slack)
     if chosen >= 1e9:
         chosen, exponent = 1e8, exponent + 1
 
-    point = at + 1 + max(exponent, 0)
-    out[_U(at)] = _ZERO
-    first = at + 1 - min(exponent, 0)
-    for place in range(at + 2, first):
+    # Signs, sizes and lengths vary at random, so what is common is written without a branch.
+    first, point = at + 1 - min(exponent, 0), at + 1 + max(exponent, 0)
+    _put_six_digits(_U(0), out, at)
+    place = at + 6
+    while place < first:
         out[_U(place)] = _ZERO
+        place += 1
     digits = _U(np.int64(chosen))
-    millions = digits // _U(1_000_000)
-    _put_three_digits(millions, out, first)
-    _put_six_digits(digits - millions * _U(1_000_000), out, first + 3)
-    for place in range(at, at + exponent + 1):
+    thousands = digits // _U(1000)
+    high = digits // _U(1_000_000)
+    middle, low = thousands - high * _U(1000), digits - thousands * _U(1000)
+    _put_three_digits(high, out, first)
+    _put_three_digits(middle, out, first + 3)
+    _put_three_digits(low, out, first + 6)
+    out[_U(at)] = _ZERO + (exponent >= 0) * np.int64(high // _U(100))
+    place = at + 1
+    while place < point:
         out[_U(place)] = out[_U(place + 1)]
+        place += 1
     out[_U(point)] = _POINT
-    end = first + 9
-    while end > point + 2 and out[_U(end - 1)] == _ZERO:
-        end -= 1
-    return int(end)
+    zeros = _END_ZEROS[low] + (low == 0) * (_END_ZEROS[middle] + (middle == 0) * _END_ZEROS[high])
+    return int(max(first + 9 - zeros, point + 2))
+
+
+@_inline
+def _shortened(chosen: float, exact: float, unit: float, slack: float) -> float:
+    shorter = np.rint(exact * (1 / unit)) * unit
+    return float(chosen + (abs(shorter - exact) < slack) * (shorter - chosen))
 
 
 @_inline

@@ -5,7 +5,7 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import typer
 
@@ -17,6 +17,12 @@ from embedlab_cli.output import print_result, progress_display
 S = TypeVar("S", bound=Settings)
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
+CsvOut = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Write a CSV file here, and record a run.")
+]
+Style = Annotated[
+    Literal["table", "tsv", "json"], typer.Option("--format", help="How to print the answers.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 _Params = Annotated[
     str | None,

@@ -1,14 +1,14 @@
 """`embedlab kge`: knowledge-graph embeddings."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from embedlab.jobs.call import Result
 from embedlab.jobs.kge_settings import KgeEvaluateSettings, KgePredictSettings, KgeTrainSettings
 from embedlab.kge.settings import PrepareSettings
-from embedlab_cli.command import Out, Request, job_command
+from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
 from embedlab_cli.output import print_rows
 
 app = typer.Typer(help="Knowledge-graph embeddings.", no_args_is_help=True)
@@ -95,12 +95,8 @@ def evaluate(
 def predict(
     request: Request[KgePredictSettings],
     model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a CSV file here, and record a run.")
-    ] = None,
-    style: Annotated[
-        Literal["table", "tsv", "json"], typer.Option("--format", help="How to print the answers.")
-    ] = "table",
+    out: CsvOut = None,
+    style: Style = "table",
 ) -> Result | None:
     """The best completions of a triple, given any two of its parts.
 

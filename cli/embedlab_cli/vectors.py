@@ -1,13 +1,13 @@
 """`embedlab vectors`: embedding tables as files."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from embedlab.jobs.call import Result
 from embedlab.vectors.settings import ExtractSettings, QuantiseSettings, SimilarSettings
-from embedlab_cli.command import Out, Request, job_command
+from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
 from embedlab_cli.output import print_rows
 
 app = typer.Typer(help="Export, convert and search embedding tables.", no_args_is_help=True)
@@ -70,12 +70,8 @@ def similar(
     request: Request[SimilarSettings],
     file: VectorFile,
     label: Annotated[str | None, typer.Argument(help="The label to ask about.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write a CSV file here, and record a run.")
-    ] = None,
-    style: Annotated[
-        Literal["table", "tsv", "json"], typer.Option("--format", help="How to print the answers.")
-    ] = "table",
+    out: CsvOut = None,
+    style: Style = "table",
 ) -> Result | None:
     """The exact nearest neighbours of a label, or of each of a file of labels.
 

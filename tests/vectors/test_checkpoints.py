@@ -244,6 +244,8 @@ def test_hugging_face_folders(tmp_path, files, layout):
     ("content", "expected"),
     [
         ("\ufeffa\r\n\r\nb c\r\nd\r\n\r\n", ["a", "b c", "d"]),
+        ("a \n b\nc\t\n", ["a", "b", "c"]),
+        ("a \na\nc\n", ["a ", "a", "c"]),
         ("a\n \nd\n\n", ["a", " ", "d"]),
         ("a\t0\nb\t-1.5\nc\t-2\n", ["a", "b", "c"]),
         ("c\t2\na\t0\nb\t1\n", ["a", "b", "c"]),

@@ -126,6 +126,7 @@ def test_an_empty_label_and_one_that_ends_in_a_number(tmp_path):
         ("a.txt", b"a, 0.5, 1\nb, 0.5, 2\n", "a.txt:1: '0.5,' is not a number"),
         ("a.txt", b"a 1 2\ncaf\xe9 1 2\n", "a.txt:2: this is not utf-8 text"),
         ("vectors.tsv", b"0.5\t1\n-2\t3\n", "should begin with a label"),
+        ("a.tsv", b"a\tN/A\t1\nb\tN/A\t2\n", "a.tsv:1: 'N/A' is not a number"),
         ("a.vec", b"3 2\na 1 2\n", "the header says 3 vectors, but the file has 1"),
         ("a.vec", b"1 999999999999\na 1 2\n", "a.vec:1: a vector has 1 to 1,000,000 numbers"),
         ("a.vec", b"0 2\n", "holds no vectors"),

@@ -169,7 +169,7 @@ class _OddLines:
         label, fields = self._split(text)
         # With `0,5` or `0.5,` most of the line would pass for a label.
         if fields and "\t" not in text and (odd := re.search(r" ([-+]?[\d.]+[,;]\S*)", label)):
-            raise EmbedlabError(f"{odd[1][:40]!r} is not a number.", self._path, line)
+            raise self._not_a_number(odd[1], line)
         if not fields:
             message = (
                 "expected a label and then its numbers, with decimal points, and with spaces or "
@@ -181,17 +181,22 @@ class _OddLines:
     def parse(self, raw: bytes, dim: int, line: int) -> tuple[str, NDArray[np.float32]]:
         text = self.decode(raw, line)
         label, fields = self._split(text)
+        if "\t" in label:  # a tab ends the label, so what follows it is a faulty value
+            raise self._not_a_number(label.rpartition("\t")[2], line)
         if text.startswith(" ") and len(fields) == dim - 1 and _NUMBER.fullmatch(label):
             label, fields = "", [label, *fields]
         if len(fields) != dim or (label and not self._labelled):
             tail = _FIELD.findall(text)[self._labelled :][-dim:]
             if odd := [field for field in tail if not _NUMBER.fullmatch(field)]:
-                raise EmbedlabError(f"{odd[-1][:40]!r} is not a number.", self._path, line)
+                raise self._not_a_number(odd[-1], line)
             message = f"{self.measure} {dim:,} numbers to a vector, but here are {len(fields):,}."
             if len(fields) > dim and self._labelled:
                 message += " If the label ends in a number, put a tab after it."
             raise EmbedlabError(message, self._path, line)
         return label, as_float32(np.array([*map(float, fields)]), self._path, line)
+
+    def _not_a_number(self, field: str, line: int) -> EmbedlabError:
+        return EmbedlabError(f"{field[:40]!r} is not a number.", self._path, line)
 
     def _split(self, text: str) -> tuple[str, list[str]]:
         """The label, and the run of numbers that ends the line."""

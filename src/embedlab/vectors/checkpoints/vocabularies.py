@@ -62,6 +62,9 @@ def _from_lines(path: Path, encoding: str, rows: int) -> tuple[Vocabulary, bool]
     # A blank line is a token only where the count shows it.
     if len(filled) != rows and len(lines) >= rows and not "".join(lines[rows:]).strip():
         filled = lines[:rows]
+    # Spaces around a token count only where they tell two apart.
+    trimmed = [line.strip(" \t") or line for line in filled]
+    filled = trimmed if len(set(trimmed)) == len(set(filled)) else filled
     cells = [line.rstrip("\t").split("\t") for line in filled]
     if not cells or any(len(pair) != 2 for pair in cells):
         return dict(enumerate(filled)), False

@@ -1,4 +1,4 @@
-"""The tagger beside spaCy, with default settings. docs/benchmarks-tagger.md has the figures.
+"""The tagger beside spaCy, with default settings. docs/benchmarks.md has the figures.
 
 EMBEDLAB_REFERENCE names a folder with en_ewt, vi_vtb, th_tud and wnut17 under data/corpora.
 """
@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from embedlab import tagger
+from harness import reference_data
 
 SPEED_REPEATS = 3
 SPACY_BATCH_SIZES = (64, 256, 1000)
@@ -141,5 +142,4 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     with tempfile.TemporaryDirectory() as folder:
-        corpora = Path(os.environ["EMBEDLAB_REFERENCE"], "data", "corpora").resolve()
-        parts[arguments.part](corpora, Path(folder), arguments.spacy_steps)
+        parts[arguments.part](reference_data("corpora"), Path(folder), arguments.spacy_steps)

@@ -35,7 +35,18 @@ def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: O
     app,
     TaggerTrainSettings,
     section="taggers",
-    flags=["layers", "epochs", "max_seconds", "augment", "vectors", "device", "seed", "columns"],
+    flags=[
+        "layers",
+        "epochs",
+        "max_seconds",
+        "augment",
+        "vectors",
+        "device",
+        "seed",
+        "columns",
+        "format",
+        "encoding",
+    ],
 )
 def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: Out) -> Result:
     """Train a tagger, then score it on dev and test.

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from embedlab import EmbedlabError
-from embedlab.tagger import Example, load
+from embedlab.tagger import Example, evaluate, load
 from embedlab.tagger.settings import TagSettings
 from embedlab.tagger.tagging import tag_file
-from tagger.corpora import NAMES, NOUNS, conllu, is_valid_bio, row, sentences, write
+from tagger.corpora import NAMES, NOUNS, conllu, is_valid_bio, row, sentences, toy_corpus, write
 
 
 @pytest.fixture
@@ -151,6 +151,20 @@ def test_memory_does_not_grow_with_the_file(toy_tagger, tmp_path):
             tracemalloc.stop()
 
     assert peak(1000) < peak(50) + 300_000
+
+
+def test_scoring_what_was_learnt_gets_a_warning(toy_folder, caplog):
+    tagger = load(toy_folder)
+    evaluate(tagger, [Example(["A", "new", "one"], {"upos": ["DET", "ADJ", "NOUN"]})])
+    assert not caplog.text
+    evaluate(tagger, toy_corpus().train[:9])
+    assert "was trained on 9 of the 9 sentences" in caplog.text
+
+
+def test_a_tagger_can_be_saved_over_its_own_folder(toy_tagger, tmp_path):
+    toy_tagger.save(tmp_path / "m")
+    load(tmp_path / "m").save(tmp_path / "m")
+    np.testing.assert_array_equal(load(tmp_path / "m").table, toy_tagger.table)
 
 
 def test_a_loaded_tagger_is_the_saved_one(tag, toy_folder, toy_tagger):

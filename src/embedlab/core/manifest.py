@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter, ValidationError
 
 from embedlab.core.errors import EmbedlabError
 
@@ -19,8 +20,12 @@ def write_json(path: Path, content: Any) -> None:
     path.write_text(text + "\n", encoding="utf-8")
 
 
-def read_json(path: Path) -> Any:
-    return parse_json(path.read_bytes(), path)
+def read_json(path: Path, shape: Any = Any) -> Any:
+    """The file's content, which must be of the type `shape`, such as `list[str]`."""
+    try:
+        return TypeAdapter(shape).validate_python(parse_json(path.read_bytes(), path), strict=True)
+    except ValidationError as error:
+        raise EmbedlabError(f"this is damaged ({error.errors()[0]['msg']}).", path) from None
 
 
 def parse_json(text: str | bytes, path: Path) -> Any:

@@ -76,7 +76,8 @@ class Labels:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(*(read_json(folder / f"{n}.json") for n in ("entities", "relations", "types")))
+        shapes = {"entities": list[str], "relations": list[str], "types": dict[str, list[int]]}
+        return cls(*(read_json(folder / f"{name}.json", shape) for name, shape in shapes.items()))
 
 
 def _find(kind: str, label: str, ids: dict[str, int], path: Path | None, line: int | None) -> int:

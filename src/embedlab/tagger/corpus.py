@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import read_manifest, write_manifest
 from embedlab.core.reporter import Metrics
@@ -38,14 +39,13 @@ class Corpus:
 
     def save(self, folder: str | os.PathLike[str], **details: Any) -> None:
         """As JSON lines, because CoNLL-U cannot tell "no features" from "unannotated"."""
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in SPLITS:
-            with (folder / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
-                for example in self.split(name):
-                    fields = {"words": example.words, "tags": example.tags}
-                    print(json.dumps(fields, ensure_ascii=False), file=file)
-        write_manifest(folder, KIND, **details)
+        with atomic_folder(Path(folder)) as new:
+            for name in SPLITS:
+                with (new / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
+                    for example in self.split(name):
+                        fields = {"words": example.words, "tags": example.tags}
+                        print(json.dumps(fields, ensure_ascii=False), file=file)
+            write_manifest(new, KIND, **details)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:

@@ -93,6 +93,8 @@ class Features:
 
     def ids(self, words: Sequence[str]) -> NDArray[np.int32]:
         """The rows [words, slots] of the words' features."""
+        if isinstance(words, str):
+            raise TypeError("give a list of words, such as text.split(), not a string")
         joined = bytearray().join(map(self._word_ids, words))
         return np.frombuffer(joined, np.int32).reshape(-1, self._slots)
 

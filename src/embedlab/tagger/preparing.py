@@ -9,11 +9,11 @@ from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import kind_of
-from embedlab.core.splits import content_hashes, data_files, given_splits, held_out, split_named
+from embedlab.core.splits import data_files, given_splits, held_out, split_named
 from embedlab.tagger.conllu import with_empty_feats
 from embedlab.tagger.corpus import Corpus
 from embedlab.tagger.doubts import warn_of_doubts, warn_of_unlearnt_layers
-from embedlab.tagger.example import Example, composed
+from embedlab.tagger.example import Example, sentence_hashes
 from embedlab.tagger.sentence_files import read_sentences
 from embedlab.tagger.settings import PrepareSettings
 
@@ -145,8 +145,7 @@ def _read(splits: list[list[Path]], settings: PrepareSettings) -> list[list[Exam
 
 
 def _drawn(examples: list[Example], seed: int) -> Corpus:
-    texts = (composed("\t".join(example.words)) for example in examples)
-    dev, test = held_out(content_hashes(texts, seed), HELD_OUT_SHARE)
+    dev, test = held_out(sentence_hashes(examples, seed), HELD_OUT_SHARE)
     if (dev | test).all():  # only a few sentences can be so unlucky
         return Corpus(examples)
     return Corpus(*(list(compress(examples, mask)) for mask in (~(dev | test), dev, test)))

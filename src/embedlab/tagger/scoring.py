@@ -1,15 +1,20 @@
 """Predicted tags against gold tags."""
 
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from embedlab.core.reporter import Metrics
 from embedlab.tagger.entities import OUTSIDE, spans
-from embedlab.tagger.example import Example, Tags, composed
+from embedlab.tagger.example import Example, Tags, composed, sentence_hashes
 from embedlab.tagger.trained import Tagger
+
+log = logging.getLogger(__name__)
 
 Confusion = Counter[tuple[str, str]]
 """How often each gold label got each predicted label."""
@@ -71,6 +76,9 @@ class Scores:
 
 def evaluate(tagger: Tagger, examples: Sequence[Example]) -> Scores:
     """Tag the examples' words, and score the layers that both have."""
+    # A few sentences, such as "Thanks", are in every split.
+    if (met := int(np.isin(sentence_hashes(examples), tagger.learnt).sum())) > len(examples) / 4:
+        log.warning(f"The tagger was trained on {met:,} of the {len(examples):,} sentences scored.")
     tagger.tag(["."])  # loading the kernels is no part of the speed
     start = time.perf_counter()
     predictions = [tagger.tag(example.words) for example in examples]

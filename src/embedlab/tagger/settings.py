@@ -88,9 +88,8 @@ class TrainSettings(Settings):
 
     @model_validator(mode="after")
     def _check_batch_sizes(self) -> Self:
-        both = {"min_batch_size", "max_batch_size"} <= self.model_fields_set
-        if both and self.min_batch_size > self.max_batch_size:
-            raise ValueError("`min_batch_size` is above `max_batch_size`.")
+        if "min_batch_size" in self.model_fields_set and self.min_batch_size > self.max_batch_size:
+            raise ValueError("`min_batch_size` is above `max_batch_size`. Raise that too.")
         return self
 
     def files(self) -> dict[str, Path]:

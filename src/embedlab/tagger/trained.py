@@ -9,19 +9,30 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
-from embedlab.core.manifest import read_floats, read_json, read_manifest, write_json, write_manifest
+from embedlab.core.manifest import (
+    MANIFEST,
+    read_array,
+    read_floats,
+    read_json,
+    read_manifest,
+    write_json,
+    write_manifest,
+)
 from embedlab.core.reporter import Metrics
 from embedlab.tagger.decoding import decode, probabilities
 from embedlab.tagger.example import Example
 from embedlab.tagger.features import Features, Lexicon
 from embedlab.tagger.kernels import Arrays, label_scores
 from embedlab.tagger.network import Network
+from embedlab.tagger.settings import Layer
 
 KIND = "tagger"
 
@@ -34,6 +45,8 @@ class Tagger:
     """The distinct words of its training set, the most frequent first."""
     word_tags: Mapping[str, Sequence[str | None]]
     """For each layer, the tag that each of `words` had most often."""
+    learnt: NDArray[np.uint64]
+    """The `sentence_hashes` of its training set."""
     features: Features
     table: Tensor
     """[features, dim], and then the rows of the features' lexicon, if they have one."""
@@ -65,12 +78,16 @@ class Tagger:
         return torch.nn.functional.embedding_bag(ids, self.table.cpu(), mode="sum").numpy()
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        folder = Path(folder)
-        folder.mkdir(parents=True, exist_ok=True)
+        """Write a new folder, or replace an earlier output whole."""
+        with atomic_folder(Path(folder)) as new:
+            self._write(new)
+
+    def _write(self, folder: Path) -> None:
+        np.save(folder / "learnt.npy", self.learnt)
         write_json(folder / "labels.json", self.labels)
         write_json(folder / "features.json", self.features.names)
-        learnt, pretrained = np.split(self.table.cpu().numpy(), [len(self.features)])
-        np.save(folder / "features.npy", learnt)
+        own, pretrained = np.split(self.table.cpu().numpy(), [len(self.features)])
+        np.save(folder / "features.npy", own)
         details = {}
         if lexicon := self.features.lexicon:
             write_json(folder / "pretrained.json", list(lexicon.words))
@@ -89,8 +106,6 @@ class Tagger:
 
     def _scores(self, words: Sequence[str]) -> dict[str, Floats]:
         """[words, labels] for each layer."""
-        if isinstance(words, str):
-            raise TypeError("give a list of words, such as text.split(), not a string")
         scores = label_scores(self.features.ids(words), *self._arrays)
         by_layer, start = {}, 0
         for layer, labels in self.labels.items():
@@ -102,12 +117,14 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     """Open a tagger's folder. Nothing in it is imported or run."""
     folder = Path(folder)
     manifest = read_manifest(folder, KIND)
-    settings = manifest["settings"]
-    labels, names, words, word_tags = (
-        read_json(folder / f"{n}.json") for n in ("labels", "features", "words", "word_tags")
-    )
+    settings = manifest.get("settings")
+    if not isinstance(settings, dict) or not isinstance(settings.get("dim"), int):
+        raise EmbedlabError("this lacks the tagger's settings.", folder / MANIFEST)
+    labels = read_json(folder / "labels.json", dict[Layer, list[str]])
+    names, words = (read_json(folder / f"{n}.json", list[str]) for n in ("features", "words"))
+    word_tags = read_json(folder / "word_tags.json", dict[Layer, list[str | None]])
     has_lexicon = "pretrained_words" in manifest
-    lexicon = Lexicon(read_json(folder / "pretrained.json")) if has_lexicon else None
+    lexicon = Lexicon(read_json(folder / "pretrained.json", list[str])) if has_lexicon else None
     features, dim = Features(names, lexicon), settings["dim"]
     # Shapes are checked, because the kernel trusts them.
     table = torch.from_numpy(read_floats(folder / "features.npy", (len(features), dim)))
@@ -122,4 +139,5 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
         raise EmbedlabError(
             "this is damaged, or does not fit the labels beside it.", path
         ) from None
-    return Tagger(labels, words, word_tags, features, table, network, settings)
+    learnt = read_array(folder / "learnt.npy")
+    return Tagger(labels, words, word_tags, learnt, features, table, network, settings)

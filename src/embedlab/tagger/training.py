@@ -22,7 +22,7 @@ from embedlab.tagger.batches import Compounding, epoch_batches
 from embedlab.tagger.corpus import Corpus
 from embedlab.tagger.encoding import Encoded
 from embedlab.tagger.entities import bio_labels, spans
-from embedlab.tagger.example import Example, composed
+from embedlab.tagger.example import Example, composed, sentence_hashes
 from embedlab.tagger.features import Features, Lexicon, count_features
 from embedlab.tagger.pretrained import Pretrained
 from embedlab.tagger.scoring import evaluate
@@ -115,6 +115,7 @@ class _Trainee:
             labels,
             by_frequency,
             {layer: _usual_tags(by_frequency, self._examples, layer) for layer in layers},
+            np.unique(sentence_hashes(corpus.train)),
             Features(counts, pretrained.lexicon if pretrained else None),
             self._stepper.table.weights,
             self._stepper.network,

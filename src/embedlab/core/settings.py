@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from embedlab.core.errors import EmbedlabError, suggest
 
@@ -59,6 +67,17 @@ class Settings(BaseModel):
 
 def setting(default: Any, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
+
+
+def _listed(value: Any) -> Any:
+    """`upos,ner` and `--layers upos,ner` mean `[upos, ner]`."""
+    values = [value] if isinstance(value, str) else value
+    if isinstance(values, list) and all(isinstance(item, str) for item in values):
+        return [name.strip() for item in values for name in item.split(",")]
+    return value
+
+
+COMMA_SEPARATED = BeforeValidator(_listed)
 
 
 def _text_encoding(name: str) -> str:

@@ -1,6 +1,6 @@
 """Inputs on disk, or in the artifacts of an earlier run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +16,11 @@ def open_store() -> "Store":
     from embedlab.tracking.store import Store  # importing MLflow takes seconds
 
     return Store(project_root(), state_folder())
+
+
+def numbered(role: str, paths: Sequence[Path]) -> dict[str, Path]:
+    """Several inputs of one role, as `source`, `source_2` and so on."""
+    return {role if n == 1 else f"{role}_{n}": path for n, path in enumerate(paths, start=1)}
 
 
 def is_run_uri(path: Path) -> bool:

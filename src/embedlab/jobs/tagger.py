@@ -10,7 +10,7 @@ from embedlab.core.reporter import prefixed
 from embedlab.core.sheets import write_csv
 from embedlab.core.text import STANDARD_INPUT
 from embedlab.jobs.call import Call, Result
-from embedlab.jobs.inputs import on_disk
+from embedlab.jobs.inputs import numbered, on_disk
 from embedlab.jobs.job import Job, running
 from embedlab.jobs.tagger_settings import TaggerEvaluateSettings, TaggerTrainSettings
 from embedlab.tagger.corpus import Corpus
@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # `prepare` runs without torch
 
 
 def prepare(sources: Sequence[Path], out: Path, settings: PrepareSettings, call: Call) -> Result:
-    inputs = _numbered("source", sources)
+    inputs = numbered("source", sources)
     with running("tagger prepare", settings, call, inputs=inputs, out=out) as job:
         corpus = read_corpus(_local(job, inputs), settings)
         corpus.save(job.folder, settings=settings.portable())
@@ -33,7 +33,7 @@ def prepare(sources: Sequence[Path], out: Path, settings: PrepareSettings, call:
 def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, call: Call) -> Result:
     from embedlab.tagger import training
 
-    inputs = _numbered("corpus", sources)
+    inputs = numbered("corpus", sources)
     with running("tagger train", settings, call, inputs=inputs, out=out, publish_as="model") as job:
         corpus = read_corpus(_local(job, inputs), settings)
         resolved = training.resolve(settings, corpus)
@@ -52,7 +52,7 @@ def evaluate(
 ) -> Result:
     from embedlab.tagger.trained import load
 
-    inputs = _numbered("corpus", sources)
+    inputs = numbered("corpus", sources)
     with running("tagger evaluate", settings, call, inputs={"model": model, **inputs}) as job:
         tagger = load(job.inputs["model"])
         corpus = read_held_out(_local(job, inputs), settings, whole=settings.whole)
@@ -91,10 +91,6 @@ def tag(model: Path, source: Path, out: Path, settings: TagSettings, call: Call)
                 counts["words"] += len(sentence.words)
         write_manifest(job.folder, "tagged text", settings=settings.portable())
     return job.result
-
-
-def _numbered(role: str, paths: Sequence[Path]) -> dict[str, Path]:
-    return {role if n == 1 else f"{role}_{n}": path for n, path in enumerate(paths, start=1)}
 
 
 def _local(job: Job, inputs: Mapping[str, Path]) -> list[Path]:

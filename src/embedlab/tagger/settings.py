@@ -1,34 +1,23 @@
 """The settings of the tagger's jobs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
 from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
-from embedlab.core.settings import Encoding, Settings, setting
+from embedlab.core.settings import COMMA_SEPARATED, Encoding, Settings, setting
 
 Layer = Literal["upos", "xpos", "feats", "ner"]
 LAYERS: tuple[Layer, ...] = get_args(Layer)
 AUGMENTER_NAMES = ("lowercase", "quotes", "punctuation")
 
 
-def _listed(value: Any) -> Any:
-    """`upos,ner` and `--layers upos,ner` mean `[upos, ner]`."""
-    values = [value] if isinstance(value, str) else value
-    if isinstance(values, list) and all(isinstance(item, str) for item in values):
-        return [name.strip() for item in values for name in item.split(",")]
-    return value
-
-
-_NAMES = BeforeValidator(_listed)
-
-
 class FileSettings(Settings):
     """How files of sentences are read."""
 
-    columns: Annotated[list[Literal["form", Layer, "_"]] | None, _NAMES] = setting(
+    columns: Annotated[list[Literal["form", Layer, "_"]] | None, COMMA_SEPARATED] = setting(
         None,
         "What each column of a column file holds, with _ for one to skip: [form, upos, ner]. "
         "By default, worked out from the header or the tags.",
@@ -56,7 +45,7 @@ class PrepareSettings(FileSettings):
 class TrainSettings(Settings):
     """How a tagger is trained."""
 
-    layers: Annotated[list[Layer] | None, _NAMES] = setting(
+    layers: Annotated[list[Layer] | None, COMMA_SEPARATED] = setting(
         None, "Which of upos, xpos, feats and ner to learn. By default, all that the corpus has."
     )
     epochs: int | None = setting(
@@ -70,7 +59,7 @@ class TrainSettings(Settings):
     min_batch_size: int = setting(16, "Sentences in the first batch.", ge=1)
     max_batch_size: int = setting(32, "The most sentences in a batch.", ge=1)
     batch_accel: float = setting(1.001, "Multiplies the batch size after each batch.", ge=1)
-    augment: Annotated[list[str], _NAMES] = setting(
+    augment: Annotated[list[str], COMMA_SEPARATED] = setting(
         [], f"Any of {', '.join(AUGMENTER_NAMES)} and your own module:function, applied in order."
     )
     dim: int = setting(

@@ -88,3 +88,34 @@ stages:
       plots:
         - reports/taggers/${key}/curves:
             x: epoch
+
+  records:
+    foreach: ${records}
+    do:
+      cmd: embedlab records build --params records.${key} --out data/records/${key}
+      deps:
+        - ${item.path}
+        - src/embedlab/core
+        - src/embedlab/records
+        - src/embedlab/tagger
+        - src/embedlab/jobs
+      params:
+        - records.${key}
+      outs:
+        - data/records/${key}
+
+  inspections:
+    foreach: ${inspections}
+    do:
+      cmd: embedlab records inspect --params inspections.${key} --out exports/inspections/${key} --report reports/inspections/${key}
+      deps:
+        - ${item.path}
+        - src/embedlab/core
+        - src/embedlab/records
+        - src/embedlab/jobs
+      params:
+        - inspections.${key}
+      outs:
+        - exports/inspections/${key}
+      metrics:
+        - reports/inspections/${key}/metrics.json

@@ -43,3 +43,16 @@ taggers:
   turkish:
     corpus: turkish
     epochs: 5
+
+records:
+  turkish:
+    path: data/corpora/turkish
+    vocabulary_size: 4096
+    target_encoder: token
+    shards: 2
+
+inspections:
+  turkish:
+    path: data/records/turkish
+    print_inputs: true
+    print_targets: true

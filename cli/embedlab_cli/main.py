@@ -8,7 +8,7 @@ from types import FrameType
 import typer
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab_cli import kge, project, tagger
+from embedlab_cli import kge, project, records, tagger
 from embedlab_cli.output import show_logs
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
 app.add_typer(project.app)
 app.add_typer(kge.app, name="kge")
 app.add_typer(tagger.app, name="tagger")
+app.add_typer(records.app, name="records")
 
 
 def main() -> None:

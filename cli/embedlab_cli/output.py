@@ -56,6 +56,14 @@ def print_rows(rows: Sequence[Mapping[str, Any]], style: Literal["table", "tsv",
         print_table(rows)
 
 
+def print_text(text: str) -> None:
+    """Exact UTF-8 in any locale, but with control characters spelled out on a terminal."""
+    if sys.stdout.isatty():
+        text = "\n".join(map(_printable, text.split("\n")))
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
 def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
     from rich.console import Console
     from rich.table import Table

@@ -1,4 +1,5 @@
 from . import kge as kge
+from . import records as records
 from . import tagger as tagger
 from .core.errors import EmbedlabError as EmbedlabError
 from .core.reporter import Reporter as Reporter

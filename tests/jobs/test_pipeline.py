@@ -90,3 +90,17 @@ def test_the_default_graph(embedlab, workdir):
     assert embedlab("samples hpo --out data/samples/hpo").status == 0
     metrics = embedlab("kge prepare --params graphs.hpo --out g --json").json["metrics"]
     assert (metrics["entities"], metrics["relations"], metrics["triples"]) == (24_233, 3, 480_276)
+
+
+def test_shards_are_built_and_inspected(project):
+    (project / "text").mkdir()
+    (project / "text/train.src").write_text("good morning\nthanks\n")
+    (project / "text/train.tgt").write_text("guten Morgen\ndanke\n")
+    inspections = {"pairs": {"path": "data/records/pairs", "print_targets": True}}
+    write_params(records={"pairs": {"path": "text"}}, inspections=inspections)
+    assert stages_run() == ["records@pairs", "inspections@pairs"]
+    assert stages_run() == []
+    text = Path("exports/inspections/pairs/inspection.txt").read_text()
+    assert text.startswith("TARGETS:\nguten Morgen<EOS>\nTARGETS:\ndanke<EOS>\n")
+    metrics = json.loads(Path("reports/inspections/pairs/metrics.json").read_text())
+    assert metrics["total_sequences"] == 2

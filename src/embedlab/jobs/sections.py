@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 from embedlab.core.settings import Settings
 from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
+from embedlab.jobs.records_settings import RecordsBuildSettings
 from embedlab.jobs.tagger_settings import TaggerTrainSettings
 from embedlab.kge.settings import PrepareSettings
+from embedlab.records.settings import InspectSettings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
 
 
@@ -26,4 +28,6 @@ SECTIONS = {
     "predictions": Section(KgePredictSettings, "exports/predictions", {"model": "kge"}),
     "corpora": Section(CorpusSettings, "data/corpora", {"path": None}),
     "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
+    "records": Section(RecordsBuildSettings, "data/records", {"path": None}),
+    "inspections": Section(InspectSettings, "exports/inspections", {"path": None}),
 }

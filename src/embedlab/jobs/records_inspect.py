@@ -1,0 +1,64 @@
+"""The job behind `embedlab records inspect`."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from embedlab.core.manifest import write_manifest
+from embedlab.core.reporter import SILENT
+from embedlab.core.sheets import write_csv
+from embedlab.jobs.call import Call, Result
+from embedlab.jobs.inputs import numbered
+from embedlab.jobs.job import running
+from embedlab.records import inspecting
+from embedlab.records.pictures import draw_lengths
+from embedlab.records.settings import InspectSettings
+from embedlab.records.shard_files import expanded
+from embedlab.records.statistics import Statistics
+
+log = logging.getLogger(__name__)
+
+
+def inspect(
+    sources: Sequence[Path],
+    out: Path | None,
+    settings: InspectSettings,
+    call: Call,
+    write: inspecting.Write,
+) -> Result:
+    """The records and then the seven totals go to `write`, or to a file in `out` if it is given."""
+    inputs = numbered("source", expanded(sources))
+    with (
+        running("records inspect", settings, call, inputs=inputs, out=out) as job,
+        ExitStack() as stack,
+    ):
+        if out:
+            text = (job.folder / "inspection.txt").open("w", encoding="utf-8", newline="")
+            write = stack.enter_context(text).write
+        try:
+            statistics = inspecting.inspect(
+                [job.inputs[role] for role in inputs],
+                settings.model_copy(update={key: job.inputs[key] for key in settings.files()}),
+                write=write,
+                reporter=SILENT if settings.prints() and not out else job.reporter,
+            )
+        except inspecting.DamagedShardsError as error:
+            job.run.results(error.statistics.metrics())
+            if len(error.statistics):
+                log.info("Of the records that could be read:\n%s", _totals(error.statistics)[:-1])
+            raise
+        write(_totals(statistics))
+        job.result.metrics.update(statistics.metrics())
+        write_csv(
+            job.folder / "lengths.csv", ["length", "inputs", "targets"], statistics.histogram()
+        )
+        write_manifest(job.folder, "inspection", settings=settings.portable())
+        shutil.copy(job.folder / "lengths.csv", job.attachments)
+        draw_lengths(statistics, job.attachments / "lengths.png")
+    return job.result
+
+
+def _totals(statistics: Statistics) -> str:
+    return "".join(f"{name}: {value}\n" for name, value in statistics.totals().items())

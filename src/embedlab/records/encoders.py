@@ -1,0 +1,175 @@
+"""Text to ids and back, as tensor2tensor's byte and token encoders do it."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.records.id_rows import IdRows, Ids, Texts, texts
+
+RESERVED = ("<pad>", "<EOS>")
+EOS = RESERVED.index("<EOS>")
+UNKNOWN_SPELLINGS = ("<UNK>", "UNK", "<unk>")
+
+Text = str | Sequence[str]
+"""Running text, or its words. A word may hold spaces, and is still one id to the token encoder."""
+FilePath = str | os.PathLike[str]
+
+
+def running_text(text: Text) -> str:
+    return text if isinstance(text, str) else " ".join(text)
+
+
+class UnknownIdError(EmbedlabError):
+    """An id that stands for nothing. `row` is the index of the first sequence with one."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class Encoder(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def __len__(self) -> int:
+        """The number of ids."""
+
+    @abstractmethod
+    def encode(self, text: Text) -> list[int]:
+        """The ids of `text`, with no `<EOS>` added."""
+
+    @abstractmethod
+    def decode_rows(self, rows: IdRows) -> Texts:
+        """The text of each row."""
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """`<pad>` and `<EOS>` are shown, and do not end the text."""
+        return str(self.decode_rows(IdRows.of([ids]))[0].as_py())
+
+    def _strays(self, rows: IdRows) -> Ids:
+        """The places of the ids that are out of range. Unsigned, the negative ones are huge."""
+        return np.flatnonzero(rows.ids.view(np.uint64) >= len(self))
+
+
+class ByteEncoder(Encoder):
+    """An id for each byte of UTF-8, after the two reserved ids."""
+
+    name = "byte"
+    _bytes = pa.array([*RESERVED, *(bytes([byte]) for byte in range(256))], pa.large_binary())
+
+    def __len__(self) -> int:
+        return len(self._bytes)
+
+    def encode(self, text: Text) -> list[int]:
+        first = len(RESERVED)
+        return [first + byte for byte in running_text(text).encode()]
+
+    def decode_rows(self, rows: IdRows) -> Texts:
+        if len(strays := self._strays(rows)):
+            message = f"id {rows.ids[strays[0]]} is no byte. Was another encoder used to write it?"
+            raise UnknownIdError(message, int(rows.rows_of(strays)[0]))
+        joined = rows.joined(self._bytes.take(rows.ids))
+        try:
+            return joined.cast(pa.large_string())
+        except pa.ArrowInvalid:
+            return texts([row.decode(errors="replace") for row in joined.to_pylist()])
+
+
+class VocabularyEncoder(Encoder):
+    """An encoder whose id `n` stands for line `n` of a file, counted from zero."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self.entries = tuple(entries)
+        if any("\n" in entry for entry in self.entries):
+            raise ValueError("a vocabulary's entry cannot hold a line feed")
+        self._ids = {entry: number for number, entry in enumerate(self.entries)}
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @staticmethod
+    @abstractmethod
+    def tokens(text: Text) -> list[str]:
+        """The units of `text` whose counts a vocabulary is built from."""
+
+    @classmethod
+    @abstractmethod
+    def from_counts(cls, counts: Mapping[str, int], size: int | None = None) -> Self:
+        """A vocabulary for tokens that occur this often."""
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        return cls(map(cls._entry, _vocabulary_lines(Path(path))))
+
+    def save(self, path: FilePath) -> None:
+        Path(path).write_bytes("".join(f"{self._line(e)}\n" for e in self.entries).encode())
+
+    @staticmethod
+    def _entry(line: str) -> str:
+        return line.strip()
+
+    @staticmethod
+    def _line(entry: str) -> str:
+        return entry
+
+
+class TokenEncoder(VocabularyEncoder):
+    """An id for each whole word."""
+
+    name = "token"
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        super().__init__(entries)
+        self.unknown_id = next((self._ids[s] for s in UNKNOWN_SPELLINGS if s in self._ids), None)
+        self._words = texts(self.entries)
+
+    @staticmethod
+    def tokens(text: Text) -> list[str]:
+        return text.split() if isinstance(text, str) else [" ".join(w.split()) for w in text]
+
+    @classmethod
+    def from_counts(cls, counts: Mapping[str, int], size: int | None = None) -> Self:
+        """`<pad>`, `<EOS>`, `<UNK>`, then the most frequent tokens: at most `size` in all."""
+        special = (*RESERVED, UNKNOWN_SPELLINGS[0])
+        tokens = sorted(set(counts) - set(special), key=lambda token: (-counts[token], token))
+        return cls([*special, *tokens][:size])
+
+    def encode(self, text: Text) -> list[int]:
+        tokens = self.tokens(text)
+        if self.unknown_id is not None:
+            return [self._ids.get(token, self.unknown_id) for token in tokens]
+        try:
+            return [self._ids[token] for token in tokens]
+        except KeyError as error:
+            message = f"the vocabulary lacks {error}. Add it, or a line {UNKNOWN_SPELLINGS[0]}."
+            raise EmbedlabError(message) from None
+
+    def decode_rows(self, rows: IdRows) -> Texts:
+        words, ids = self._words, rows.ids
+        if len(strays := self._strays(rows)):
+            words = pa.concat_arrays([words, texts([f"ID_{n}" for n in ids[strays].tolist()])])
+            ids = ids.copy()
+            ids[strays] = np.arange(len(self), len(words))
+        return rows.joined(words.take(ids), " ")
+
+
+def _vocabulary_lines(path: Path) -> list[str]:
+    """Unlike in other text files, only LF ends a line, and an entry may be CR, NUL or U+FEFF."""
+    not_text = "this is not UTF-8 text. Save it as UTF-8."
+    try:
+        text = path.read_bytes().decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise EmbedlabError(not_text, path, error.object.count(b"\n", 0, error.start) + 1) from None
+    if 3 * text.count("\0") > len(text):
+        raise EmbedlabError(not_text, path, 1)
+    if not text.strip():
+        raise EmbedlabError("the vocabulary is empty.", path)
+    if "\n" not in text and "\r" in text:
+        raise EmbedlabError("the lines end in CR alone. Save the file with LF or CRLF.", path, 1)
+    return text.removesuffix("\n").split("\n")

@@ -1,0 +1,52 @@
+"""The folder that `build` writes: shards, vocabularies, and a manifest that lists them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import MANIFEST, read_manifest, write_manifest
+from embedlab.records.encoders import ByteEncoder, Encoder, TokenEncoder, VocabularyEncoder
+from embedlab.records.subwords import SubwordEncoder
+
+KIND = "records"
+WITH_VOCABULARY: dict[str, type[VocabularyEncoder]] = {
+    encoder.name: encoder for encoder in (SubwordEncoder, TokenEncoder)
+}
+
+Encoders = tuple[Encoder, Encoder]
+"""For the inputs and for the targets. Where they share a vocabulary, it is one object twice."""
+
+
+def save_description(
+    folder: Path, shards: Sequence[str], encoders: Encoders, **details: Any
+) -> None:
+    described = {}
+    for side, encoder in zip(("inputs", "targets"), encoders, strict=True):
+        described[side] = {"encoder": encoder.name}
+        if isinstance(encoder, VocabularyEncoder):
+            name = "vocab.txt" if encoders[0] is encoders[1] else f"vocab.{side}.txt"
+            encoder.save(folder / name)
+            described[side]["vocabulary"] = name
+    write_manifest(folder, KIND, shards=shards, **described, **details)
+
+
+def load_description(folder: Path) -> tuple[list[Path], Encoders]:
+    manifest = read_manifest(folder, KIND)
+
+    def inside(name: str) -> Path:
+        return folder / Path(name).name
+
+    def encoder(side: dict[str, str]) -> Encoder:
+        if side["encoder"] == ByteEncoder.name:
+            return ByteEncoder()
+        return WITH_VOCABULARY[side["encoder"]].load(inside(side["vocabulary"]))
+
+    try:
+        shards = [inside(name) for name in manifest["shards"]]
+        first = encoder(manifest["inputs"])
+        shared = manifest["targets"] == manifest["inputs"]
+        return shards, (first, first if shared else encoder(manifest["targets"]))
+    except (KeyError, TypeError):
+        message = "this is not as `records build` writes it. Build the records again."
+        raise EmbedlabError(message, folder / MANIFEST) from None

@@ -1,0 +1,54 @@
+"""Which shards a user means by some files, folders and patterns."""
+
+import glob
+import logging
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import kind_of
+from embedlab.core.splits import data_files
+from embedlab.records.encoders import FilePath
+from embedlab.records.folder import KIND, Encoders, load_description
+from embedlab.records.framing import starts_with_record
+
+log = logging.getLogger(__name__)
+
+# A file with such a name is read even if its start is damaged, so that the damage is reported.
+_SHARD_NAME = re.compile(r"(\.tfrec(ords?)?|-\d+-of-\d+)(\.(gz|gzip|z|zz|zlib))?$", re.I)
+_NAMES_SHOWN = 5
+
+
+def expanded(sources: Iterable[FilePath]) -> list[Path]:
+    """With each pattern replaced by its matches in order of name, and no path twice."""
+    paths: dict[Path, Path] = {}
+    for source in map(Path, sources):
+        matches = [source]
+        if not source.exists() and glob.escape(str(source)) != str(source):
+            matches = sorted(map(Path, glob.glob(str(source), recursive=True)))  # noqa: PTH207
+            if not matches:
+                raise EmbedlabError("no file matches this pattern.", source)
+        for path in matches:
+            paths.setdefault(path.resolve(), path)
+    return list(paths.values())
+
+
+def shards_of(source: Path) -> tuple[list[Path], Encoders | None]:
+    """The shards of a file or a folder, and their encoders if `build` wrote that folder."""
+    if not source.exists():
+        raise EmbedlabError("no such file or folder.", source)
+    if not source.is_dir():
+        return [source], None
+    if kind_of(source) == KIND:
+        return load_description(source)
+    files = {
+        p: bool(_SHARD_NAME.search(p.name)) or starts_with_record(p) for p in data_files(source)
+    }
+    if not any(files.values()):
+        raise EmbedlabError("this folder holds no TFRecord files.", source)
+    if skipped := [path.name for path, is_shard in files.items() if not is_shard]:
+        names = ", ".join(map(repr, skipped[:_NAMES_SHOWN]))
+        more = f" and {len(skipped) - _NAMES_SHOWN} more" if len(skipped) > _NAMES_SHOWN else ""
+        log.info("%s: skipped what is not a TFRecord file: %s%s.", source, names, more)
+    return [path for path, is_shard in files.items() if is_shard], None

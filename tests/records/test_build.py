@@ -1,0 +1,141 @@
+import gzip
+from pathlib import Path
+
+import pytest
+
+from embedlab import EmbedlabError, records
+from embedlab.project.hashes import dvc_hash
+from embedlab.records.parallel_text import ParallelText
+from embedlab.tagger import Corpus, Example
+
+PAIRS = [(f"The snake_case no. {n} costs 5 €.", f"Größe \\{n} ist „gut“") for n in range(7)]
+
+
+def write_pair(inputs, targets, pairs=PAIRS):
+    Path(inputs).parent.mkdir(exist_ok=True)
+    for name, lines in zip((inputs, targets), zip(*pairs, strict=True), strict=True):
+        Path(name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def decoded(source):
+    text = []
+    settings = records.InspectSettings(print_inputs=True, print_targets=True)
+    records.inspect(source, settings, write=text.append)
+    lines = "".join(text).split("\n")
+    assert all(line.endswith("<EOS>") for line in lines[1::2])
+    texts = [line.removesuffix("<EOS>").rstrip() for line in lines[1::2]]
+    return list(zip(texts[::2], texts[1::2], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("encoder", "compression"), [("subword", "none"), ("token", "gzip"), ("byte", "zlib")]
+)
+def test_parallel_text_comes_back_and_builds_repeat(encoder, compression, embedlab, tf):
+    write_pair("a.en", "a.de")
+    command = f"records build a.en a.de --encoder {encoder} --compression {compression} --shards 3"
+    metrics = embedlab(command, "--json", "--out", "r").json["metrics"]
+    assert decoded("r") == PAIRS
+    kind = compression.upper().removeprefix("NONE")
+    shards = [
+        list(tf.data.TFRecordDataset(str(p), kind)) for p in sorted(Path("r").glob("train-*"))
+    ]
+    assert list(map(len, shards)) == [3, 2, 2]
+    examples = [tf.train.Example.FromString(raw.numpy()) for shard in shards for raw in shard]
+    ids = [n for example in examples for n in example.features.feature["inputs"].int64_list.value]
+    assert (metrics["records"], metrics["shards"], metrics["input_tokens"]) == (7, 3, len(ids))
+    assert embedlab(command, "--out", "again").status == 0
+    assert dvc_hash(Path("again")) == dvc_hash(Path("r"))
+
+
+def test_a_vocabulary_serves_the_originals_flag_and_another_build(embedlab):
+    write_pair("a.en", "a.de")
+    write_pair("test.en", "test.de", [("Unseen 東京", "!")])
+    first = embedlab("records build a.en a.de --out r --vocabulary-size 60 --json").json["metrics"]
+    assert first["input_vocabulary_size"] == pytest.approx(60, abs=6)
+    assert embedlab("records build test.en test.de --out t -S vocabulary=r/vocab.txt").status == 0
+    shown = embedlab(
+        "records inspect --input_filename=t/test-00000-of-00001.tfrecord --print_inputs "
+        "--subword_text_encoder_filename=r/vocab.txt"
+    )
+    assert shown.out.startswith("INPUTS:\nUnseen 東京<EOS>\n")
+
+
+def test_a_corpus_gives_words_to_tags(embedlab):
+    tagged = Example(["Hà Nội", "is", "big"], {"upos": ["PROPN", "AUX", None], "ner": "OOO"})
+    held_out = Example(["is", "small"], {"upos": ["AUX", "ADJ"]})
+    Corpus([tagged, Example(["untagged"])], [held_out]).save(Path("c"))
+    done = embedlab("records build c --out r --encoder token --target-encoder token --json")
+    metrics = done.json["metrics"]
+    assert "they have no upos: 1" in done.err
+    assert decoded("r") == [("Hà Nội is big", "PROPN AUX _"), ("is <UNK>", "AUX <UNK>")]
+    assert (metrics["input_tokens"], metrics["target_tokens"]) == (7, 7)
+    assert (metrics["dev/records"], metrics["unknown_tokens"]) == (1, 2)
+    assert Path("r/vocab.targets.txt").read_text() == "<pad>\n<EOS>\n<UNK>\nAUX\nPROPN\n_\n"
+    assert embedlab("records build c --out r --layer ner").status == 0
+    assert decoded("r") == [("Hà Nội is big", "O O O")]
+    assert "has no feats to use as targets" in embedlab("records build c --out r --layer feats").err
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sides", "flags"),
+    [
+        ("{side}-{split}.txt", ("src", "tgt"), ""),
+        ("{split}.{side}", ("Source", "Target"), ""),
+        ("{split}.de-en.{side}", ("en", "de"), "--sides en,de"),
+    ],
+)
+def test_a_folder_of_parallel_text(pattern, sides, flags, embedlab):
+    for split, pairs in {"train": PAIRS[:4], "val": PAIRS[4:6], "test": PAIRS[6:]}.items():
+        write_pair(*("d/" + pattern.format(side=side, split=split) for side in sides), pairs)
+    metrics = embedlab(f"records build d --out r --json {flags}").json["metrics"]
+    assert [metrics[f"{split}/records"] for split in ("train", "dev", "test")] == [4, 2, 1]
+    assert decoded("r") == PAIRS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"\xef\xbb\xbfa b\r\nc\r\n", b"a b\rc\r", b"a b \n c", b"a b\nc\n\n\n"],
+)
+def test_text_as_people_save_it(content, tmp_path):
+    (tmp_path / "in").write_bytes(content)
+    (tmp_path / "out.gz").write_bytes(gzip.compress(b"x\ry\nz\n"))
+    pairs = ParallelText([(tmp_path / "in", tmp_path / "out.gz")], "utf-8")
+    assert list(pairs) == [("a b", "x\ry"), ("c", "z")]
+
+
+def test_blank_lines_keep_the_files_in_step(embedlab):
+    write_pair("a", "b", [("1", "one"), ("", ""), ("2", ""), ("3", "three")])
+    done = embedlab("records build a b --out r")
+    assert done.err.count("b:3: this line is blank and its partner is not") == 1
+    assert decoded("r") == [("1", "one"), ("2", ""), ("3", "three")]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("d/a.en short", "d/a.en:2: short ends before this line"),
+        ("d/a.en latin", "latin:1: this is not utf-8"),
+        ("empty empty", "found no pairs"),
+        ("d/a.en", "a file of inputs and then a file of targets"),
+        ("d", "set `sides` to [en, de]"),
+        ("d --sides en,fr", "found 1 and 0"),
+        ("d --sides en", "two different words"),
+        ("d/a.en d/a.de --layer ner", "`layer` does not apply"),
+        ("d/a.en d/a.de -S vocabulary=d/a.en", "d/a.en:2: id 1 ends every sequence"),
+        ("d/a.en d/a.de --encoder byte --vocabulary-size 99", "has no effect"),
+    ],
+)
+def test_refusals_leave_no_output(arguments, message, embedlab):
+    write_pair("d/a.en", "d/a.de")
+    for name, content in {"short": b"one\n", "latin": b"\xe9\n", "empty": b""}.items():
+        Path(name).write_bytes(content)
+    done = embedlab(f"records build {arguments} --out r")
+    assert (done.status, Path("r").exists()) == (1, False)
+    assert message in done.err
+
+
+def test_the_library_takes_an_iterator(tmp_path):
+    assert records.build({"train": iter(PAIRS)}, tmp_path / "r")["records"] == 7
+    assert decoded(tmp_path / "r") == PAIRS
+    with pytest.raises(EmbedlabError, match="a split's name"):
+        records.build({"a/b": PAIRS}, tmp_path / "r")

@@ -56,3 +56,21 @@ inspections:
     path: data/records/turkish
     print_inputs: true
     print_targets: true
+
+arrays:
+  words:
+    path: exports/vectors/words
+
+normalised:
+  words:
+    arrays: words
+
+probes:
+  words:
+    normalised: words
+
+seedot:
+  words:
+    seedot_file: models/probes/words/program.sd
+    model_dir: models/probes/words
+    dataset_dir: data/normalised/words

@@ -8,7 +8,7 @@ from types import FrameType
 import typer
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab_cli import kge, project, records, tagger
+from embedlab_cli import arrays, kge, project, records, seedot, tagger, vectors
 from embedlab_cli.output import show_logs
 
 app = typer.Typer(
@@ -22,6 +22,9 @@ app.add_typer(project.app)
 app.add_typer(kge.app, name="kge")
 app.add_typer(tagger.app, name="tagger")
 app.add_typer(records.app, name="records")
+app.add_typer(vectors.app, name="vectors")
+app.add_typer(arrays.app, name="arrays")
+app.add_typer(seedot.app, name="seedot")
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """Inputs on disk, or in the artifacts of an earlier run."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +19,7 @@ def open_store() -> "Store":
 
 
 def numbered(role: str, paths: Sequence[Path]) -> dict[str, Path]:
-    """Several inputs of one role, as `source`, `source_2` and so on."""
+    """Several inputs of one kind, as `role`, `role_2` and so on."""
     return {role if n == 1 else f"{role}_{n}": path for n, path in enumerate(paths, start=1)}
 
 
@@ -39,3 +39,9 @@ def on_disk(path: Path) -> Iterator[Path]:
         raise EmbedlabError("inputs are read more than once, so save this stream to a file.", path)
     else:
         yield path
+
+
+@contextmanager
+def all_on_disk(paths: Mapping[str, Path]) -> Iterator[dict[str, Path]]:
+    with ExitStack() as stack:
+        yield {role: stack.enter_context(on_disk(path)) for role, path in paths.items()}

@@ -4,7 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import model_validator
 
-from embedlab.core.settings import COMMA_SEPARATED, Encoding, setting
+from embedlab.core.settings import COMMA_LIST, Encoding, setting
 from embedlab.records.settings import BuildSettings
 from embedlab.tagger.settings import Layer
 
@@ -15,7 +15,7 @@ class RecordsBuildSettings(BuildSettings):
     layer: Layer | None = setting(
         None, "A corpus's targets: upos, xpos, feats or ner. By default, the first that it has."
     )
-    sides: Annotated[list[str] | None, COMMA_SEPARATED] = setting(
+    sides: Annotated[list[str] | None, COMMA_LIST] = setting(
         None,
         "The words that mark inputs and targets in a folder's file names: [en, de]. "
         "By default, src or source or inputs, and tgt or trg or targets.",

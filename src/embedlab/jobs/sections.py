@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from embedlab.arrays.settings import BuildSettings as ArraysSettings
+from embedlab.arrays.settings import NormaliseSettings, ProbeSettings, SeedotSettings
 from embedlab.core.settings import Settings
 from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
 from embedlab.jobs.records_settings import RecordsBuildSettings
@@ -30,4 +32,10 @@ SECTIONS = {
     "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
     "records": Section(RecordsBuildSettings, "data/records", {"path": None}),
     "inspections": Section(InspectSettings, "exports/inspections", {"path": None}),
+    "arrays": Section(ArraysSettings, "data/arrays", {"path": None}),
+    "normalised": Section(NormaliseSettings, "data/normalised", {"arrays": "arrays"}),
+    "probes": Section(ProbeSettings, "models/probes", {"normalised": "normalised"}),
+    "seedot": Section(
+        SeedotSettings, "exports/seedot", dict.fromkeys(("seedot_file", "model_dir", "dataset_dir"))
+    ),
 }

@@ -7,7 +7,7 @@ from pydantic import field_validator, model_validator
 
 from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
-from embedlab.core.settings import COMMA_SEPARATED, Encoding, Settings, setting
+from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
 
 Layer = Literal["upos", "xpos", "feats", "ner"]
 LAYERS: tuple[Layer, ...] = get_args(Layer)
@@ -17,7 +17,7 @@ AUGMENTER_NAMES = ("lowercase", "quotes", "punctuation")
 class FileSettings(Settings):
     """How files of sentences are read."""
 
-    columns: Annotated[list[Literal["form", Layer, "_"]] | None, COMMA_SEPARATED] = setting(
+    columns: Annotated[list[Literal["form", Layer, "_"]] | None, COMMA_LIST] = setting(
         None,
         "What each column of a column file holds, with _ for one to skip: [form, upos, ner]. "
         "By default, worked out from the header or the tags.",
@@ -45,7 +45,7 @@ class PrepareSettings(FileSettings):
 class TrainSettings(Settings):
     """How a tagger is trained."""
 
-    layers: Annotated[list[Layer] | None, COMMA_SEPARATED] = setting(
+    layers: Annotated[list[Layer] | None, COMMA_LIST] = setting(
         None, "Which of upos, xpos, feats and ner to learn. By default, all that the corpus has."
     )
     epochs: int | None = setting(
@@ -59,7 +59,7 @@ class TrainSettings(Settings):
     min_batch_size: int = setting(16, "Sentences in the first batch.", ge=1)
     max_batch_size: int = setting(32, "The most sentences in a batch.", ge=1)
     batch_accel: float = setting(1.001, "Multiplies the batch size after each batch.", ge=1)
-    augment: Annotated[list[str], COMMA_SEPARATED] = setting(
+    augment: Annotated[list[str], COMMA_LIST] = setting(
         [], f"Any of {', '.join(AUGMENTER_NAMES)} and your own module:function, applied in order."
     )
     dim: int = setting(

@@ -127,7 +127,7 @@ class TokenEncoder(VocabularyEncoder):
     def __init__(self, entries: Iterable[str]) -> None:
         super().__init__(entries)
         self.unknown_id = next((self._ids[s] for s in UNKNOWN_SPELLINGS if s in self._ids), None)
-        self._words = texts(self.entries)
+        self._words = plain_and_spaced(self.entries)
 
     @staticmethod
     def tokens(text: Text) -> list[str]:
@@ -153,10 +153,17 @@ class TokenEncoder(VocabularyEncoder):
     def decode_rows(self, rows: IdRows) -> Texts:
         words, ids = self._words, rows.ids
         if len(strays := self._strays(rows)):
-            words = pa.concat_arrays([words, texts([f"ID_{n}" for n in ids[strays].tolist()])])
-            ids = ids.copy()
-            ids[strays] = np.arange(len(self), len(words))
-        return rows.joined(words.take(ids), " ")
+            names = plain_and_spaced(f"ID_{n}" for n in ids[strays].tolist())
+            words, ids = pa.concat_arrays([words, names]), ids.copy()
+            ids[strays] = len(self) + np.arange(len(strays))
+        spaced = np.ones(len(ids) + 1, bool)
+        spaced[rows.bounds] = False
+        return rows.joined(words.take(2 * ids + spaced[:-1]))
+
+
+def plain_and_spaced(words: Iterable[str]) -> Texts:
+    """Word `n` at `2 * n`, and with a space before it at `2 * n + 1`."""
+    return texts([form for word in words for form in (word, f" {word}")])
 
 
 def _vocabulary_lines(path: Path) -> list[str]:

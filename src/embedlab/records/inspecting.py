@@ -56,12 +56,13 @@ def inspect(
         limit = settings.limit and settings.limit - start
         if limit == 0:
             break
+        if index:
+            reporter.progress("reading", index, len(shards))
         try:
             for batch in read_shard(path, limit=limit, every_feature=settings.print_all):
                 _print(batch, encoders, settings, write)
                 statistics.inputs.add(batch.inputs)
                 statistics.targets.add(batch.targets)
-                reporter.progress("reading", index, len(shards))
         except DamagedRecordError as error:
             faults.append(str(error))
         except UnknownIdError as error:

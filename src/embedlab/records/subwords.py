@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.records.encoders import Text, VocabularyEncoder, running_text
+from embedlab.records.encoders import Text, VocabularyEncoder, plain_and_spaced, running_text
 from embedlab.records.id_rows import IdRows, Texts, texts
 from embedlab.records.settings import SUBWORDS
 from embedlab.records.subword_tokens import END, ESCAPE_CHARACTERS, escaped, text_of, tokens_of
@@ -30,7 +30,7 @@ class SubwordEncoder(VocabularyEncoder):
         self._spelling = lru_cache(_REMEMBERED_TOKENS)(self._spell)
         # For decoding, by id. One more id, with no text, stands for all that are out of range.
         stems = [entry.removesuffix(END) for entry in (*self.entries, "")]
-        self._stems = texts([*stems, *(f" {stem}" for stem in stems)])
+        self._stems = plain_and_spaced(stems)
         self._ends_token = np.array([entry.endswith(END) for entry in (*self.entries, "")])
         self._has_text = np.array([stem != "" for stem in stems])
         self._starts_word = np.array([stem[:1].isalnum() for stem in stems])
@@ -62,8 +62,9 @@ class SubwordEncoder(VocabularyEncoder):
         is_word = self._starts_word[ids[token_starts]]
         after_word = np.append(False, is_word)
         after_word[np.searchsorted(token_starts, rows.bounds)] = False
-        ids[token_starts] += (is_word & after_word[:-1]) * (len(self) + 1)
-        decoded = rows.joined(self._stems.take(ids))
+        forms = 2 * ids
+        forms[token_starts] += is_word & after_word[:-1]
+        decoded = rows.joined(self._stems.take(forms))
         if not irregular.any():
             return decoded
         starts, stops = rows.bounds[:-1][irregular], rows.bounds[1:][irregular]

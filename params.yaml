@@ -57,6 +57,18 @@ inspections:
     print_inputs: true
     print_targets: true
 
+vectors:
+  entities:
+    path: models/kge/complex
+    tables: [entities]
+  words:
+    path: models/taggers/turkish
+
+quantised:
+  entities:
+    vectors: entities
+    bits: 8
+
 arrays:
   words:
     path: exports/vectors/words

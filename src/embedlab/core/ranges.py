@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +19,13 @@ log = logging.getLogger(__name__)
 Ranges = dict[str, list[float]]
 
 
-def folder_ranges(folder: Path) -> Ranges:
+def folder_ranges(folder: Path, skip: Container[str] = ()) -> Ranges:
     """The exact [min, max] of each array that is not empty, by name."""
-    return {name: array_range(array, path) for name, path, array in _arrays(folder) if array.size}
+    return {
+        name: array_range(array, path)
+        for name, path, array in _arrays(folder)
+        if array.size and name not in skip
+    }
 
 
 def array_range(array: NDArray[Any], path: Path | None = None) -> list[float]:

@@ -12,6 +12,7 @@ from embedlab.jobs.tagger_settings import TaggerTrainSettings
 from embedlab.kge.settings import PrepareSettings
 from embedlab.records.settings import InspectSettings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
+from embedlab.vectors.settings import ExtractSettings, QuantiseSettings
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ SECTIONS = {
     "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
     "records": Section(RecordsBuildSettings, "data/records", {"path": None}),
     "inspections": Section(InspectSettings, "exports/inspections", {"path": None}),
+    "vectors": Section(ExtractSettings, "exports/vectors", {"path": None}),
+    "quantised": Section(QuantiseSettings, "exports/quantised", {"vectors": "vectors"}),
     "arrays": Section(ArraysSettings, "data/arrays", {"path": None}),
     "normalised": Section(NormaliseSettings, "data/normalised", {"arrays": "arrays"}),
     "probes": Section(ProbeSettings, "models/probes", {"normalised": "normalised"}),

@@ -44,6 +44,19 @@ taggers:
     corpus: turkish
     epochs: 5
 
+records:
+  turkish:
+    path: data/corpora/turkish
+    vocabulary_size: 4096
+    target_encoder: token
+    shards: 2
+
+inspections:
+  turkish:
+    path: data/records/turkish
+    print_inputs: true
+    print_targets: true
+
 vectors:
   entities:
     path: models/kge/complex

@@ -1,5 +1,6 @@
 from . import arrays as arrays
 from . import kge as kge
+from . import records as records
 from . import tagger as tagger
 from . import vectors as vectors
 from .core.errors import EmbedlabError as EmbedlabError

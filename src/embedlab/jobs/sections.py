@@ -7,8 +7,10 @@ from embedlab.arrays.settings import BuildSettings as ArraysSettings
 from embedlab.arrays.settings import NormaliseSettings, ProbeSettings, SeedotSettings
 from embedlab.core.settings import Settings
 from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
+from embedlab.jobs.records_settings import RecordsBuildSettings
 from embedlab.jobs.tagger_settings import TaggerTrainSettings
 from embedlab.kge.settings import PrepareSettings
+from embedlab.records.settings import InspectSettings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
 from embedlab.vectors.settings import ExtractSettings, QuantiseSettings
 
@@ -29,6 +31,8 @@ SECTIONS = {
     "predictions": Section(KgePredictSettings, "exports/predictions", {"model": "kge"}),
     "corpora": Section(CorpusSettings, "data/corpora", {"path": None}),
     "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
+    "records": Section(RecordsBuildSettings, "data/records", {"path": None}),
+    "inspections": Section(InspectSettings, "exports/inspections", {"path": None}),
     "vectors": Section(ExtractSettings, "exports/vectors", {"path": None}),
     "quantised": Section(QuantiseSettings, "exports/quantised", {"vectors": "vectors"}),
     "arrays": Section(ArraysSettings, "data/arrays", {"path": None}),

@@ -40,7 +40,7 @@ def extract(
             "-output_dir",
             "--output-dir",
             metavar="DIR",
-            help="Instead of --out, add the files to this folder. With -model, the default is .",
+            help="Instead of --out, a folder to add the files to. -model alone adds them here.",
         ),
     ] = None,
     gpu: Annotated[

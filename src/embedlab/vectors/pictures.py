@@ -33,7 +33,7 @@ def draw_table(table: Table, title: str, path: Path) -> None:
     common = [name for name, _ in Counter(filter(None, classes)).most_common(MAX_CLASSES)]
 
     figure = Figure(figsize=(10, 7.5))
-    axes = figure.add_axes((0.07, 0.07, 0.74 if common else 0.9, 0.87))
+    axes = figure.add_axes((0.1, 0.07, 0.68 if common else 0.87, 0.87))
     colours = dict(zip(common, _COLOURS, strict=False))
     rest = (0.7, 0.7, 0.7, 1.0) if common else _COLOURS[0]
     shades = [colours.get(name or "", rest) for name in classes]

@@ -104,6 +104,22 @@ stages:
       outs:
         - exports/vectors/${key}
 
+  quantised:
+    foreach: ${quantised}
+    do:
+      cmd: embedlab vectors quantise --params quantised.${key} --out exports/quantised/${key} --report reports/quantised/${key}
+      deps:
+        - exports/vectors/${item.vectors}
+        - src/embedlab/core
+        - src/embedlab/vectors
+        - src/embedlab/jobs
+      params:
+        - quantised.${key}
+      outs:
+        - exports/quantised/${key}
+      metrics:
+        - reports/quantised/${key}/metrics.json
+
   arrays:
     foreach: ${arrays}
     do:

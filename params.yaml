@@ -51,6 +51,11 @@ vectors:
   words:
     path: models/taggers/turkish
 
+quantised:
+  entities:
+    vectors: entities
+    bits: 8
+
 arrays:
   words:
     path: exports/vectors/words

@@ -10,7 +10,7 @@ from embedlab.jobs.kge_settings import KgePredictSettings, KgeTrainSettings
 from embedlab.jobs.tagger_settings import TaggerTrainSettings
 from embedlab.kge.settings import PrepareSettings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
-from embedlab.vectors.settings import ExtractSettings
+from embedlab.vectors.settings import ExtractSettings, QuantiseSettings
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ SECTIONS = {
     "corpora": Section(CorpusSettings, "data/corpora", {"path": None}),
     "taggers": Section(TaggerTrainSettings, "models/taggers", {"corpus": "corpora"}),
     "vectors": Section(ExtractSettings, "exports/vectors", {"path": None}),
+    "quantised": Section(QuantiseSettings, "exports/quantised", {"vectors": "vectors"}),
     "arrays": Section(ArraysSettings, "data/arrays", {"path": None}),
     "normalised": Section(NormaliseSettings, "data/normalised", {"arrays": "arrays"}),
     "probes": Section(ProbeSettings, "models/probes", {"normalised": "normalised"}),

@@ -11,7 +11,7 @@ repro: install
 	.venv/bin/dvc repro
 
 test: lint
-	.venv/bin/pytest
+	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	.venv/bin/ruff check .

@@ -5,6 +5,16 @@ from pathlib import Path
 
 from embedlab.jobs.kge_settings import KgeEvaluateSettings
 from embedlab.jobs.sections import SECTIONS
+from embedlab.jobs.tagger_settings import TaggerEvaluateSettings
+from embedlab.tagger.settings import TagSettings
+from embedlab.vectors.settings import SimilarSettings
+
+WITHOUT_SECTION = {
+    "kge evaluate": KgeEvaluateSettings,
+    "tagger evaluate": TaggerEvaluateSettings,
+    "tagger tag": TagSettings,
+    "vectors similar": SimilarSettings,
+}
 
 INTRODUCTION = """\
 # Settings
@@ -33,7 +43,7 @@ def table(title, schema, shown_before):
 
 def page():
     schemas = {f"`{name}`": section.settings for name, section in SECTIONS.items()}
-    schemas["`kge evaluate`"] = KgeEvaluateSettings
+    schemas |= {f"`{command}`": schema for command, schema in WITHOUT_SECTION.items()}
     parts, shown = [INTRODUCTION], {}
     for title, schema in schemas.items():
         if schema.model_fields:

@@ -79,6 +79,9 @@ def test_tables_as_people_save_them(form, build):
         ("oak,NA,1\n" + BODY, ":1: in column 2, 'NA' is not a number"),
         ("oak,1\n" + BODY, ":1: expected 3"),
         ("a;1,5\nb;1.234\n", ":2: the point in 1.234 could mark thousands"),
+        ("a;0.5\nb;1,234\n", ":2: the comma in 1,234 could mark thousands"),
+        ("oak,None,None\n" + BODY, ":1: in column 2, 'None' is not a number"),
+        ("0,1,2\n1,5,6\n", ":1: this row could be a header"),
         ("y,x\n1,1\n2,2\nNA,3\n", ":4: the label 'NA' is not a number"),
         ("y,x\n16777217,1\n", ":2: .* too large for float32"),
         ("x,y,target\n1,2,0\n", ":1: 'target' looks like the label"),
@@ -92,6 +95,35 @@ def test_tables_as_people_save_them(form, build):
 def test_faults_are_named_with_their_line(text, message, build):
     with pytest.raises(EmbedlabError, match=message):
         build(text)
+
+
+@pytest.mark.parametrize("header", ["", "class name{0}x{0}y\n"])
+@pytest.mark.parametrize("mark", ["\t", ";", "|", ",", ", ", " ; "])
+def test_a_number_in_a_label_is_no_feature(header, mark, build):
+    rows = "".join(f"size {i % 2}{mark}{i}{mark}{-i}\n" for i in range(30))
+    built = build(header.format(mark) + rows)
+    assert list(built.classes.values()) == [["size 0", "size 1"]]
+    assert rows_of(built) == sorted([i % 2, i, -i] for i in range(30))
+
+
+@pytest.mark.parametrize("row", ["{};{},5", "{}|{},5", "{}\t{},5", '"{}"\t"{}.500"'])
+def test_one_feature_keeps_its_decimals(row, build):
+    built = build("".join(row.format("ab"[i % 2], i) + "\n" for i in range(30)))
+    assert rows_of(built) == sorted([i % 2, i + 0.5] for i in range(30))
+
+
+@pytest.mark.parametrize("row", ["{}\t{} 0.5", "{} {} 0,5"])
+def test_spaces_between_features(row, build):
+    built = build("".join(row.format(i % 2, i + 5) + "\n" for i in range(30)))
+    assert rows_of(built) == sorted([i % 2, i + 5, 0.5] for i in range(30))
+
+
+def test_doubtful_columns_and_labels_are_pointed_out(build, caplog):
+    rows = "".join(f"{i},{i / 2},{('1', '1.0', 'NA')[i % 3]}\n" for i in range(30))
+    build("Id,x,kind\n" + rows, label_columns=["kind"], classes=True)
+    assert "'Id' is taken as a feature" in caplog.text
+    assert "t.csv:4: 'NA' is taken as a class" in caplog.text
+    assert "t.csv:3: '1.0' and '1' are" in caplog.text
 
 
 def test_numeric_labels_stay_unless_they_are_called_classes(build):
@@ -175,6 +207,7 @@ def test_a_vector_file_and_labels(embedlab):
     assert sorted(found.tolist()) == sorted([i % 2, i, 0.5] for i in range(30))
     assert embedlab("vectors extract w.txt --out v").status == 0
     assert "no labels of its own" in embedlab("arrays build v --out b").err
+    assert "`table` applies" in embedlab("arrays build tags.csv --table w --out b").err
 
 
 def test_class_names_reach_the_probe(embedlab):

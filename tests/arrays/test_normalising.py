@@ -96,6 +96,18 @@ def test_the_raw_data_is_never_the_output(tmp_path):
         normalise(Dataset.open(save(tmp_path, train=blobs(5), test=blobs(5))), tmp_path)
 
 
+def test_the_library_writes_a_whole_output_and_over_no_other_data(tmp_path):
+    raw, other = (save(tmp_path / n, train=blobs(5), test=blobs(5)) for n in ("raw", "other"))
+    before = contents(other)
+    with pytest.raises(EmbedlabError, match="not an output"):
+        normalise(Dataset.open(raw), other)
+    assert contents(other) == before
+    normalise(Dataset.open(raw, outputs=2), tmp_path / "n")
+    assert Dataset.open(tmp_path / "n").outputs == 2
+    with pytest.raises(EmbedlabError, match="already normalised"):
+        normalise(Dataset.open(tmp_path / "n"), tmp_path / "twice")
+
+
 def test_new_data_gets_the_same_treatment(embedlab, client):
     train, new = blobs(50), blobs(7, seed=2)
     save("raw", train=train, test=blobs(9, seed=1))
@@ -108,6 +120,12 @@ def test_new_data_gets_the_same_treatment(embedlab, client):
     np.save("new.npy", new)
     assert embedlab("arrays normalise new.npy --statistics n --out m").status == 0
     np.testing.assert_allclose(np.load("m/data.npy"), standardised(new, train, 2))
+    assert "already" in embedlab("arrays normalise m/data.npy --statistics n --out twice").err
+    np.save("new.npy", new[:, 2:])
+    assert embedlab("arrays normalise new.npy --statistics n --outputs 0 --out m").status == 0
+    np.testing.assert_allclose(np.load("m/data.npy"), standardised(new, train, 2)[:, 2:])
+    assert embedlab("arrays normalise raw --statistics n --out m").status == 0
+    assert Path("m/test.npy").read_bytes() == Path("n/test.npy").read_bytes()
     np.save("new.npy", new[:, :4])
     assert "statistics are of 5" in embedlab("arrays normalise new.npy --statistics n --out m").err
     assert "2 label column(s), not 1" in embedlab("arrays probe n --outputs 1 --out p").err
@@ -116,6 +134,7 @@ def test_new_data_gets_the_same_treatment(embedlab, client):
 def test_ranges_are_exact_printed_and_logged(embedlab, client):
     save("model", W=np.float32([[0.1, -3]]), nu=np.float64(1e-22), hyper=np.array([{}]))
     save_file({"a": np.arange(4)}, "model/more.safetensors")
+    Path("model/._W.npy").write_bytes(b"\0\5\26\7")
     save("data", train=np.array([[99, 1, 2]]), test=np.array([[-99, 0, 7]]))
     right = {"W": [-3, float(np.float32(0.1))], "more/a": [0, 3], "nu": [1e-22] * 2, "X": [0, 7]}
     found = embedlab("arrays ranges model --dataset-dir data --json")

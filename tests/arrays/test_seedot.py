@@ -128,6 +128,7 @@ def test_scalars(program, embedlab):
     assert 0 < found["alpha"] < 1e-300
     assert (found["beta"], found["nuance"], found["g2"]) == (1, 3, 0.0625)
 
+    assert "Did you mean 'zeta'" in embedlab(f"{FIX} --sigmoid Zeta").err
     assert embedlab(f"{FIX} --sigmoid nuance").status == 0
     found = values_in(Path("model/input.sd"))
     assert (found["zeta"], found["nuance"]) == ([1], [pytest.approx(1 / (1 + math.exp(-3)))])
@@ -157,31 +158,7 @@ def test_a_refusal_writes_nothing(more, message, program, embedlab):
 @pytest.mark.parametrize("seed", range(20))
 def test_any_float_survives_in_any_layout(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    words = [
-        "let",
-        "W",
-        "=",
-        "(",
-        "3",
-        ",",
-        "4",
-        ")",
-        "in",
-        "[",
-        "1.",
-        ",",
-        ".5",
-        "]",
-        "in",
-        "let",
-        "s",
-        "=",
-        "1e0",
-        "in",
-        "s",
-        "*",
-        "W",
-    ]
+    words = "let W = ( 3 , 4 ) in [ 1. , .5 ] in let s = 1e0 in s * W".split()  # noqa: SIM905
     gaps = rng.choice([" ", "\t", "\r\n", "\r", " // let s = 2.0 in\n"], len(words))
     path = tmp_path / "p.sd"
     path.write_bytes("".join(word + gap for word, gap in zip(words, gaps, strict=True)).encode())
@@ -217,8 +194,12 @@ def test_normalising_in_place_happens_once(program, embedlab):
         assert contents("model", "data") == first
     assert Path("fixed/test.npy").read_bytes() == first[Path("data/test.npy")]
     assert "already normalised" in embedlab(f"{FIX} --dataset-dir fixed --normalise-data").err
+    for folder in ("data", "fixed"):
+        assert "already normalised" in embedlab(f"arrays normalise {folder} --out n").err
 
     save("data", train=2 * TRAIN)
+    for command in ("probe data --out p", "ranges model --dataset-dir data"):
+        assert "only one of" in embedlab(f"arrays {command}").err
     assert "move train.raw.npy away" in embedlab(f"{FIX} --normalise-data").err
     assert "only one of" in embedlab(FIX).err
     Path("data/train.raw.npy").unlink()

@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.arrays.dataset import CLASSES, KIND, SETS
-from embedlab.arrays.examples import Examples, label_text, unquoted
+from embedlab.arrays.examples import ID_WORDS, MISSING, Examples, label_text, unquoted
 from embedlab.arrays.settings import BuildSettings
 from embedlab.arrays.text_tables import read_text_table
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import write_json, write_manifest
 from embedlab.core.splits import content_hashes, data_files, given_splits, held_out
-from embedlab.core.tables import read_mapping
+from embedlab.core.tables import column_key, read_mapping
 from embedlab.core.vectors import Vectors
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,13 @@ def from_tables(source: Path, settings: BuildSettings) -> Built:
     for path in sorted(set(files).difference(*sets.values())):
         log.warning(located("left out, as it is neither the training nor the test set.", path))
     read = {name: [_read_table(path, settings) for path in paths] for name, paths in sets.items()}
-    return _assemble(read, settings)
+    built = _assemble(read, settings)
+    log.info("The labels are in %s.", ", ".join(map(repr, built.classes)))
+    for name in built.feature_names or ():
+        if column_key(name) in ID_WORDS:  # in a sorted table, it gives the label away
+            message = f"{name!r} is taken as a feature. Leave it out with --skip-columns."
+            log.warning(located(message, source))
+    return built
 
 
 def from_vectors(
@@ -171,7 +177,7 @@ def _numbered(
             parts[0].path,
         )
     names = sorted(numbers, key=lambda name: (0 if words else numbers[name], name))
-    for name, doubt in islice(_doubts(Counter(cells)), 2):
+    for name, doubt in islice(_doubts(Counter(cells)), 3):
         log.warning(about(name, doubt))
     ids = {name: number for number, name in enumerate(names)}
     return np.array([ids[cell] for cell in cells], np.float64), names
@@ -179,10 +185,14 @@ def _numbered(
 
 def _doubts(counts: Counter[str]) -> Iterator[tuple[str, str]]:
     """Classes that may be slips, such as a row of totals, each with a message."""
-    spellings: dict[str, str] = {}
+    for name in counts:
+        if name.casefold() in MISSING:
+            yield name, f"{name!r} is taken as a class. If it means no label, delete its rows."
+    spellings: dict[str | float, str] = {}
     for name, _ in counts.most_common():
         loose = unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name
-        if (other := spellings.setdefault(loose, name)) != name:
+        key = loose if math.isnan(number := _number(name)) else number
+        if (other := spellings.setdefault(key, name)) != name:
             yield name, f"{name!r} and {other!r} are taken as different classes."
     if lone := [name for name, count in counts.items() if count == 1]:
         yield lone[-1], f"{len(lone):,} class(es) have one example only, such as {lone[-1]!r}."

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
+from embedlab.arrays.journal import in_journal
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import kind_of, read_array, read_json, read_manifest
 from embedlab.core.ranges import array_range, refuse_non_finite
@@ -33,7 +34,14 @@ class Dataset:
         if not folder.is_dir():
             raise EmbedlabError("expected a folder that holds train.npy and test.npy.", folder)
         paths = {name: folder / f"{name}.npy" for name in SETS}
-        return cls.of_files(paths, label_count(folder, outputs))
+        data = cls.of_files(paths, label_count(folder, outputs))
+        if len(set(map(in_journal, paths.values()))) > 1:
+            raise EmbedlabError(
+                "only one of train.npy and test.npy is normalised. Run `embedlab seedot fix` with "
+                "--normalise-data.",
+                folder,
+            )
+        return data
 
     @classmethod
     def of_files(cls, paths: Mapping[str, Path], outputs: int) -> Self:
@@ -72,6 +80,12 @@ def label_count(folder: Path, given: int | None) -> int:
         message = f"these arrays have {built} label column(s), not {given}. Leave `outputs` out."
         raise EmbedlabError(message, folder)
     return built
+
+
+def holds_normalised(folder: Path) -> bool:
+    """Whether the folder is an output of embedlab's whose arrays are normalised."""
+    kind = kind_of(folder)
+    return kind == NORMALISED_KIND or bool(kind and read_manifest(folder, kind).get("normalised"))
 
 
 def class_names(folder: Path, column: int) -> tuple[str, dict[int, str]]:

@@ -14,6 +14,9 @@ from embedlab.core.errors import EmbedlabError, located, suggest
 from embedlab.core.tables import column_key
 
 LABEL_WORDS = frozenset(("label", "labels", "class", "target", "category"))
+MISSING = frozenset(("", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "inf"))
+"""What tables put for a value that is not there, in lower case."""
+ID_WORDS = frozenset(("id", "index", "unnamed_0"))
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,7 @@ def choose_columns(
             path,
             line,
         )
-    if keys[labels[0]] in ("id", "index", "unnamed_0") and not settings.label_columns:
+    if keys[labels[0]] in ID_WORDS and not settings.label_columns:
         message = f"{names[labels[0]]!r} is no label. See `skip_columns` and `label_columns`."
         raise EmbedlabError(message, path, line)
     return labels, features

@@ -10,7 +10,8 @@ from typing import Any
 
 from embedlab.arrays.dataset import DATA, Dataset
 from embedlab.arrays.program import Declaration, Number, Program, literal
-from embedlab.core.errors import EmbedlabError, located, nearest
+from embedlab.arrays.settings import GATES
+from embedlab.core.errors import EmbedlabError, located, nearest, suggest
 from embedlab.core.manifest import read_array
 from embedlab.core.ranges import Ranges, array_range
 
@@ -35,6 +36,7 @@ def fix(
     program: Program, model: Path, data: Dataset, data_range: list[float], gates: Collection[str]
 ) -> Fix:
     """`gates` names the scalars that take a sigmoid. All faults are reported at once."""
+    _check_gates(program, gates)
     ranges, changes, faults, weights = {}, [], [], []
     replaced: dict[Number, float] = {}
     for declared in program.declarations:
@@ -63,6 +65,19 @@ def fix(
     if DATA not in ranges:
         log.warning(located(f"{DATA} is not declared, so the data is not used.", program.path))
     return Fix(program.with_numbers(replaced), ranges, changes, weights)
+
+
+def _check_gates(program: Program, gates: Collection[str]) -> None:
+    """A mistyped name would leave a gate without its sigmoid."""
+    scalars = [declared.name for declared in program.declarations if declared.shape is None]
+    for gate in gates:
+        if gate and gate not in GATES and not any(_is_gate(name, [gate]) for name in scalars):
+            message = f"`sigmoid` names {gate!r}, which is no scalar of this program."
+            log.warning(located(message + suggest(gate, scalars), program.path))
+
+
+def _is_gate(name: str, gates: Collection[str]) -> bool:
+    return name in gates or name.rstrip("0123456789") in gates
 
 
 def _stale(declared: Declaration, values: list[float]) -> dict[Number, float]:
@@ -125,7 +140,7 @@ def _scalar(
         value = max(value, sys.float_info.min) if root else 0.0
     else:
         value = float(_tensor(declared, path)[0])
-        if name in gates or name.rstrip("0123456789") in gates:
+        if _is_gate(name, gates):
             value = _sigmoid(value)
     if not math.isfinite(value):
         raise EmbedlabError("the value is too large for a float.")

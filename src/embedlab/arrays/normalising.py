@@ -1,6 +1,7 @@
 """Standardising features, a block of rows at a time, so that no array is ever held whole."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,15 +10,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.arrays.dataset import Dataset
-from embedlab.core.atomic import atomic_file
+from embedlab.arrays.dataset import CLASSES, KIND, NORMALISED_KIND, SETS, Dataset, holds_normalised
+from embedlab.arrays.journal import in_journal
+from embedlab.core.atomic import atomic_folder
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import read_array
+from embedlab.core.manifest import kind_of, read_array, write_manifest
 from embedlab.core.ranges import array_range, refuse_non_finite
 from embedlab.core.reporter import SILENT, Reporter
 
 LEAST_DEVIATION = 1e-6
+LONE_SET = "data"
+"""What a single file of new data is called once it is normalised."""
+_WRITTEN = (*SETS, LONE_SET)
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Statistics:
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         paths = [Path(folder, "mean.npy"), Path(folder, "std.npy")]
+        if missing := [path for path in paths if not path.is_file()]:
+            raise EmbedlabError("no such file. `embedlab arrays normalise` makes it.", missing[0])
         mean, std = (read_array(path).astype(np.float64).ravel() for path in paths)
         if not (0 < len(mean) == len(std) and np.isfinite([mean, std]).all() and std.min() > 0):
             message = "mean.npy and std.npy must be finite and of one size, and std.npy above 0."
@@ -75,16 +82,38 @@ def normalise(
     statistics: Statistics | None = None,
     reporter: Reporter = SILENT,
 ) -> list[float]:
-    """Write each set, `mean.npy` and `std.npy` to a folder. Returns the features' [min, max]."""
+    """Write each set, `mean.npy` and `std.npy`. Returns the features' [min, max].
+
+    The folder is new or empty, or an earlier output, which is replaced whole.
+    """
     folder = Path(folder)
-    targets = {name: folder / f"{name}.npy" for name in data.arrays}
-    if {path.resolve() for path in targets.values()} & {p.resolve() for p in data.paths.values()}:
+    if any(path.resolve().is_relative_to(folder.resolve()) for path in data.paths.values()):
         raise EmbedlabError("this would replace the raw data. Choose another folder.", folder)
-    statistics = statistics or Statistics.of(data, reporter)
+    with atomic_folder(folder) as new:
+        return write_output(data, new, statistics, reporter)
+
+
+def write_output(
+    data: Dataset, folder: Path, statistics: Statistics | None, reporter: Reporter
+) -> list[float]:
+    """Fill an empty folder, as `normalise` does."""
+    for path in data.paths.values():
+        if (holds_normalised(path.parent) and path.stem in _WRITTEN) or in_journal(path):
+            raise EmbedlabError("this is already normalised. Start from the raw data.", path)
+    bounds = write_arrays(data, folder, statistics or Statistics.of(data, reporter), reporter)
+    if "train" in data.paths and kind_of(source := data.paths["train"].parent) == KIND:
+        shutil.copyfile(source / CLASSES, folder / CLASSES)
+    write_manifest(folder, NORMALISED_KIND, outputs=data.outputs)
+    return bounds
+
+
+def write_arrays(
+    data: Dataset, folder: Path, statistics: Statistics, reporter: Reporter
+) -> list[float]:
+    """Write each set and the statistics. Returns the features' [min, max]."""
     bounds = []
-    for name, target in targets.items():
-        with atomic_file(target) as path:
-            bounds += write_normalised(data, name, statistics, path, reporter)
+    for name in data.arrays:
+        bounds += write_normalised(data, name, statistics, folder / f"{name}.npy", reporter)
     statistics.save(folder)
     return [min(bounds), max(bounds)]
 

@@ -28,7 +28,7 @@ class BuildSettings(Settings):
     )
     classes: bool | None = setting(
         None,
-        "Whether labels are classes, to be numbered from 0. By default, unless all are numbers.",
+        "Whether labels are classes, to be numbered from 0. By default, if most are text.",
     )
     header: bool | None = setting(
         None, "Whether the first row is a header. By default, if it has no number for a feature."
@@ -75,10 +75,13 @@ class ProbeSettings(DatasetSettings):
     iterations: int = setting(500, "The most steps of L-BFGS.", ge=1)
 
 
+GATES = ("zeta", "nu", "alpha", "beta")
+
+
 class SeedotSettings(DatasetSettings):
     normalise_data: bool = setting(False, "Normalise the data, and give X its range after that.")
     sigmoid: Annotated[list[str], COMMA_LIST] = setting(
-        ["zeta", "nu", "alpha", "beta"],
+        list(GATES),
         "The scalars that are saved raw and take a sigmoid. `zeta` also covers zeta1, zeta2, ….",
     )
     encoding: Encoding = "utf-8"

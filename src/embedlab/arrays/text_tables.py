@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import permutations
 from operator import itemgetter
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from embedlab.arrays.examples import (
     LABEL_WORDS,
+    MISSING,
     Examples,
     choose_columns,
     label_names,
@@ -22,10 +24,39 @@ from embedlab.arrays.settings import BuildSettings
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.tables import Row, Table, column_key, filled_width, first_rows
 
-_NUMBER = re.compile(r"\s*[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
-_GROUPED = re.compile(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?![\deE])")
-_MISSING = ("", "?", "-", "na", "n/a", "nan", "null", "inf")
+_NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
+_GROUPED_BY = {
+    mark: re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\deE])") for mark in ".,"
+}
 _SAMPLE_CELLS = 50
+
+
+class _Marks:
+    """Where a table's numbers have points and commas. With both, one may mark thousands."""
+
+    def __init__(self) -> None:
+        self._first_line: dict[str, int] = {}
+        self._grouped: dict[str, tuple[int, str]] = {}
+
+    def note(self, line: int, numbers: str) -> None:
+        for mark in ".,":
+            if mark in numbers and mark not in self._grouped:
+                self._first_line.setdefault(mark, line)
+                if found := _GROUPED_BY[mark].search(numbers):
+                    self._grouped[mark] = line, found[0]
+
+    def check(self, path: Path) -> None:
+        names = {".": "point", ",": "comma"}
+        for mark, other in permutations(names):
+            if mark in self._grouped and other in self._first_line:
+                line, number = self._grouped[mark]
+                raise EmbedlabError(
+                    f"the {names[mark]} in {number} could mark thousands, since line "
+                    f"{self._first_line[other]} has a decimal {names[other]}. Save the numbers "
+                    "with one kind of mark, and none for thousands.",
+                    path,
+                    line,
+                )
 
 
 def read_text_table(path: Path, settings: BuildSettings) -> Examples:
@@ -38,7 +69,7 @@ def read_text_table(path: Path, settings: BuildSettings) -> Examples:
 
     values, lines = array("f") if settings.dtype == "float32" else array("d"), array("q")
     labels: list[list[str]] = [[] for _ in label_places]
-    decimal_comma = grouped = None
+    marks = _Marks()
     for line, row in table.rows():
         cells = pick(row)
         joined = " ".join(cells[:count])
@@ -48,19 +79,12 @@ def read_text_table(path: Path, settings: BuildSettings) -> Examples:
             values.fromlist(list(map(float, cells[:count])))
         except ValueError:
             values.fromlist(_numbers(table, line, cells[:count], feature_names, first=not lines))
-            decimal_comma = decimal_comma or line
-        if table.separator != "comma" and not grouped and (found := _GROUPED.search(joined)):
-            grouped = line, found[0]
+        if table.separator != "comma":
+            marks.note(line, joined)
         for column, cell in zip(labels, cells[count:], strict=True):
             column.append(label_text(unquoted(cell)))
         lines.append(line)
-    if decimal_comma and grouped:
-        raise EmbedlabError(
-            f"the point in {grouped[1]} could mark thousands, since line {decimal_comma} has a "
-            "decimal comma. Save the numbers with one kind of mark, and none for thousands.",
-            path,
-            grouped[0],
-        )
+    marks.check(path)
     features = np.frombuffer(values, settings.dtype).reshape(-1, count)
     columns = (_with_points(column, table) for column in labels)
     named = dict(zip(label_names(names, label_places), columns, strict=True))
@@ -106,7 +130,7 @@ def _with_points(labels: list[str], table: Table) -> list[str]:
 def _layout(path: Path, settings: BuildSettings) -> tuple[Table, list[str] | None]:
     """The table, and its header as written."""
     samples = first_rows(path, settings.separator, settings.encoding)
-    separator = max(samples, key=lambda name: _fitness(samples[name]))
+    separator = _likeliest_separator(samples)
     if not (rows := samples[separator]):
         raise EmbedlabError("there are no examples.", path)
     widths = Counter(filled_width(cells) for _, cells in rows)
@@ -123,6 +147,22 @@ def _layout(path: Path, settings: BuildSettings) -> tuple[Table, list[str] | Non
         raise EmbedlabError("there are numbers above this header.", path, line)
     keys = [column_key(cell) for cell in cells]
     return replace(table, width=len(cells), header=keys, header_line=line), cells
+
+
+def _likeliest_separator(samples: dict[str, list[Row]]) -> str:
+    """Labels and numbers hold spaces and commas, as in `class 1` and 1,5, so those come last."""
+    for name in ("tab", "semicolon", "pipe"):
+        rows = samples.get(name, [])
+        if 2 * sum(_sets_numbers_apart(cells[:_SAMPLE_CELLS]) for _, cells in rows) > len(rows):
+            return name
+    return max(samples, key=lambda name: _fitness(samples[name]))
+
+
+def _sets_numbers_apart(cells: list[str]) -> bool:
+    """Whether some of several cells is a number, and none is a run of numbers."""
+    words = (unquoted(cell).split() for cell in cells)
+    counts = {len(part) for part in words if part and all(map(_NUMBER.fullmatch, part))}
+    return filled_width(cells) > 1 and counts == {1}
 
 
 def _fitness(rows: list[Row]) -> float:
@@ -144,14 +184,22 @@ def _is_header(
         return True
     labels, features = choose_columns(_unnamed(len(cells)), settings, path, line)
     numbers = [cells[place].strip() for place in features if _NUMBER.fullmatch(cells[place])]
+    others = [row for _, row in below if [*map(unquoted, row[: len(cells)])] != cells]
+    classes = {
+        unquoted(cell).strip() for row in others for i, cell in enumerate(row) if i in labels
+    }
     if not numbers:
-        return any(cells[place].strip().casefold() not in _MISSING for place in features)
+        named = any(cells[place].strip().casefold() not in MISSING for place in features)
+        return named and not all(cells[place].strip() in classes - {""} for place in labels)
     # Features may be named by numbers. Then a name tells, unless it is a class further down.
-    classes = {row[place].strip() for _, row in below for place in labels if place < len(row)}
     if any(column_key(cell) in LABEL_WORDS and cell.strip() not in classes for cell in cells):
         return True
-    counting = ([str(start + step) for step in range(len(numbers))] for start in (0, 1))
-    if len(numbers) > 2 and numbers in counting:
+    if _counts_up(numbers) or _counts_up([cell.strip() for cell in cells]):
         message = "this row could be a header that numbers the columns. Set `header` to say."
         raise EmbedlabError(message, path, line)
     return False
+
+
+def _counts_up(cells: list[str]) -> bool:
+    counting = ([str(start + step) for step in range(len(cells))] for start in (0, 1))
+    return len(cells) > 2 and cells in counting

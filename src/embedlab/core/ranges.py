@@ -52,7 +52,10 @@ def refuse_non_finite(array: NDArray[Any], path: Path | None) -> None:
 
 def _arrays(folder: Path) -> Iterator[tuple[str, Path, NDArray[Any]]]:
     for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder).with_suffix("").as_posix()
+        inside = path.relative_to(folder)
+        if path.is_dir() or any(part.startswith(".") for part in inside.parts):
+            continue  # such as the `._W.npy` that macOS leaves beside `W.npy`
+        name = inside.with_suffix("").as_posix()
         if path.suffix == ".npy":
             try:
                 yield name, path, read_array(path, mode="r")

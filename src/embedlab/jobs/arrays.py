@@ -1,13 +1,12 @@
 """The jobs that normalise and measure arrays."""
 
-import shutil
 from pathlib import Path
 
 from embedlab.arrays import normalising
-from embedlab.arrays.dataset import CLASSES, DATA, KIND, NORMALISED_KIND, Dataset, label_count
+from embedlab.arrays.dataset import DATA, Dataset, label_count
 from embedlab.arrays.settings import DatasetSettings, NormaliseSettings
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import kind_of, write_manifest
+from embedlab.core.manifest import kind_of
 from embedlab.core.ranges import folder_ranges
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import running
@@ -16,17 +15,15 @@ from embedlab.jobs.job import running
 def normalise(source: Path, out: Path, settings: NormaliseSettings, call: Call) -> Result:
     with running("arrays normalise", settings, call, inputs={"source": source}, out=out) as job:
         local, given = job.inputs["source"], job.inputs.get("statistics")
-        if given and local.is_file():
-            data = Dataset.of_files({"data": local}, label_count(given, settings.outputs))
-        else:
-            data = Dataset.open(local, outputs=settings.outputs)
         statistics = normalising.Statistics.load(given) if given else None
-        job.ranges[DATA] = normalising.normalise(
-            data, job.folder, statistics=statistics, reporter=job.reporter
-        )
-        if kind_of(local) == KIND:
-            shutil.copyfile(local / CLASSES, job.folder / CLASSES)
-        write_manifest(job.folder, NORMALISED_KIND, outputs=data.outputs)
+        outputs = settings.outputs
+        if given and outputs is None and not kind_of(local):
+            outputs = label_count(given, None)  # new data is laid out as the old was
+        if given and local.is_file():
+            data = Dataset.of_files({normalising.LONE_SET: local}, outputs or 0)
+        else:
+            data = Dataset.open(local, outputs=outputs)
+        job.ranges[DATA] = normalising.write_output(data, job.folder, statistics, job.reporter)
         job.result.metrics.update(data.counts())
     return job.result
 

@@ -11,6 +11,7 @@ from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import numbered
 from embedlab.jobs.job import running
 from embedlab.vectors import formats
+from embedlab.vectors.exporting import labels_file
 from embedlab.vectors.labels import LabelIndex
 
 _FOR_TABLES = ("outputs", "label_columns", "skip_columns", "header", "separator")
@@ -20,7 +21,10 @@ def build(source: Path, out: Path, settings: BuildSettings, call: Call) -> Resul
     inputs = numbered("source", [source, *formats.companions(source)])
     with running("arrays build", settings, call, inputs=inputs, out=out) as job:
         local, labels = job.inputs["source"], job.inputs.get("labels")
-        if labels or kind_of(local) == formats.KIND:
+        exported = kind_of(local) == formats.KIND
+        if settings.table and not exported:
+            raise EmbedlabError("`table` applies to a folder that `vectors extract` wrote.", source)
+        if labels or exported:
             built = _from_vector_file(local, labels, settings)
         else:
             built = from_tables(local, settings)
@@ -37,15 +41,18 @@ def _from_vector_file(source: Path, labels: Path | None, settings: BuildSettings
     for key in _FOR_TABLES:
         if getattr(settings, key) is not None and (key, settings.outputs) != ("outputs", 1):
             raise EmbedlabError(f"`{key}` applies to a table, not to vectors and their labels.")
-    encoding = settings.encoding
+    encoding = labels_encoding = settings.encoding
     if kind_of(source) == formats.KIND:
         files = formats.exported_files(source)
         name = settings.table or (next(iter(files)) if len(files) == 1 else "")
         if name not in files:
             raise EmbedlabError(f"set `table` to one of this export's.{suggest('', files)}", source)
-        if not (labels or (labels := source / f"{name}.labels.tsv").exists()):
-            raise EmbedlabError(f"{name} has no labels of its own. Give --labels FILE.", source)
+        if not labels:
+            if not (labels := labels_file(source, name)).exists():
+                raise EmbedlabError(f"{name} has no labels of its own. Give --labels FILE.", source)
+            labels_encoding = "utf-8"
         source, encoding = files[name], "utf-8"
     assert labels
     vectors = formats.read(source, encoding)
+    settings = settings.model_copy(update={"encoding": labels_encoding})
     return from_vectors(vectors, LabelIndex(vectors.labels).get, labels, settings)

@@ -78,7 +78,7 @@ def _plan(inputs: Mapping[str, Path], settings: SeedotSettings, call: Call) -> _
         statistics = Statistics.of(data, call.reporter)
         data_range = normalising.normalised_range(data, statistics)
     else:
-        data = in_place.current_data(inputs["dataset_dir"], settings.outputs)
+        data = Dataset.open(inputs["dataset_dir"], outputs=settings.outputs)
         data_range = data.feature_range()
     fixed = fixing.fix(program, inputs["model_dir"], data, data_range, settings.sigmoid)
     return _Plan(fixed, data, statistics)
@@ -88,10 +88,7 @@ def _write_output(job: Job, plan: _Plan) -> None:
     """A folder that SeeDot's compiler can take as the model's, and as the data's if normalised."""
     (job.folder / PROGRAM).write_bytes(plan.fix.text.encode())
     if plan.statistics:
-        for name in plan.data.arrays:
-            path = job.folder / f"{name}.npy"
-            normalising.write_normalised(plan.data, name, plan.statistics, path, job.reporter)
-        plan.statistics.save(job.folder)
+        normalising.write_arrays(plan.data, job.folder, plan.statistics, job.reporter)
     for path in plan.fix.weights:
         if (job.folder / path.name).exists():
             message = "the normalised data needs this name. Run `embedlab arrays normalise` first."

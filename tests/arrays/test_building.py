@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -75,6 +76,7 @@ def test_tables_as_people_save_them(form, build):
         (HEADER + BODY + "oak,1,NaN\n", ":32: feature 'girth' is missing or not a finite"),
         (HEADER + BODY + "oak,1e39,1\n", ":32: feature 'height' .* float32"),
         (HEADER + BODY + 'oak,"1,234",1\n', ":32: .* decimals or thousands"),
+        ("a\t1,234\nb\t5\n", ":1: .* decimals or thousands"),
         (HEADER + BODY + ",1,1\n", ":32: the label is empty"),
         ("oak,NA,1\n" + BODY, ":1: in column 2, 'NA' is not a number"),
         ("oak,1\n" + BODY, ":1: expected 3"),
@@ -106,7 +108,7 @@ def test_a_number_in_a_label_is_no_feature(header, mark, build):
     assert rows_of(built) == sorted([i % 2, i, -i] for i in range(30))
 
 
-@pytest.mark.parametrize("row", ["{};{},5", "{}|{},5", "{}\t{},5", '"{}"\t"{}.500"'])
+@pytest.mark.parametrize("row", ["{};{},5", "{}|{},5", "{}\t{},5", '"{}"\t"{}.500"', "{}\t{},500"])
 def test_one_feature_keeps_its_decimals(row, build):
     built = build("".join(row.format("ab"[i % 2], i) + "\n" for i in range(30)))
     assert rows_of(built) == sorted([i % 2, i + 0.5] for i in range(30))
@@ -122,6 +124,8 @@ def test_doubtful_columns_and_labels_are_pointed_out(build, caplog):
     rows = "".join(f"{i},{i / 2},{('1', '1.0', 'NA')[i % 3]}\n" for i in range(30))
     build("Id,x,kind\n" + rows, label_columns=["kind"], classes=True)
     assert "'Id' is taken as a feature" in caplog.text
+    build("".join(f"{i},{i % 2},{i / 2}\n" for i in range(30)))
+    assert "'column 1' is taken as a label, but counts the rows" in caplog.text
     assert "t.csv:4: 'NA' is taken as a class" in caplog.text
     assert "t.csv:3: '1.0' and '1' are" in caplog.text
 
@@ -180,6 +184,14 @@ def test_parquet(tmp_path):
     (tmp_path / "t.parquet").write_text(BODY)
     with pytest.raises(EmbedlabError, match="as a Parquet table"):
         from_tables(tmp_path / "t.parquet", BuildSettings())
+
+
+def test_a_named_index_of_pandas_is_no_feature(tmp_path):
+    frame = pd.DataFrame(ROWS, columns=["tree", "h", "g"], index=pd.Index([7, 3] * 15, name="plot"))
+    frame.to_parquet(path := tmp_path / "t.parquet")
+    assert rows_of(from_tables(path, BuildSettings())) == RIGHT
+    frame.set_index("tree").to_parquet(path)
+    assert rows_of(from_tables(path, BuildSettings(label_columns=["tree"]))) == RIGHT
 
 
 def test_vectors_are_joined_to_labels_by_name(tmp_path, caplog):

@@ -134,13 +134,15 @@ def test_new_data_gets_the_same_treatment(embedlab, client):
 def test_ranges_are_exact_printed_and_logged(embedlab, client):
     save("model", W=np.float32([[0.1, -3]]), nu=np.float64(1e-22), hyper=np.array([{}]))
     save_file({"a": np.arange(4)}, "model/more.safetensors")
+    np.savez("model/zipped.npz", a=[1])
+    save("model", X=[50])
     Path("model/._W.npy").write_bytes(b"\0\5\26\7")
     save("data", train=np.array([[99, 1, 2]]), test=np.array([[-99, 0, 7]]))
     right = {"W": [-3, float(np.float32(0.1))], "more/a": [0, 3], "nu": [1e-22] * 2, "X": [0, 7]}
     found = embedlab("arrays ranges model --dataset-dir data --json")
     assert {row["name"]: [row["min"], row["max"]] for row in found.json["ranges"]} == right
     assert logged(client, found.json["run_id"]) == right
-    assert "hyper.npy: left out" in found.err
+    assert all(f"{n} left out" in found.err for n in ("hyper.npy:", "zipped.npz:", "X.npy is"))
     assert "1e-22" in embedlab("arrays ranges model").out
 
     save("model", W=np.array([[1, np.nan]]))

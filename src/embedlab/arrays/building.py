@@ -168,7 +168,12 @@ def _numbered(
         if large := [cell for cell, number in numbers.items() if abs(number) > exact]:
             message = f"the label {large[0]} is too large for {settings.dtype} to keep it exact. "
             raise EmbedlabError(about(large[0], message + "See `dtype` and `classes`."))
-        return np.array([numbers[cell] for cell in cells]), None
+        values = np.array([numbers[cell] for cell in cells])
+        own = values[: len(parts[0].features)]
+        if len(own) >= _TELLING_ROWS and (np.diff(own) == 1).all():
+            message = f"{column!r} is taken as a label, but counts the rows. See `skip_columns`."
+            log.warning(located(message, parts[0].path))
+        return values, None
 
     if settings.classes is None and len(numbers) == len(cells) >= _TELLING_ROWS:
         raise EmbedlabError(

@@ -28,6 +28,10 @@ def _examples(table: pa.Table, path: Path, settings: BuildSettings) -> Examples:
     if not (table.num_rows and table.num_columns):
         raise EmbedlabError("there are no examples.", path)
     names = table.column_names
+    # pandas stores a named index as a last column. It is no feature, but may be chosen as a label.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    skipped = [*(settings.skip_columns or ()), *(name for name in index if name in names)]
+    settings = settings.model_copy(update={"skip_columns": skipped})
     label_places, feature_places = choose_columns(names, settings, path)
     parts, feature_names = [], []
     for place in feature_places:

@@ -37,15 +37,24 @@ class _Marks:
     def __init__(self) -> None:
         self._first_line: dict[str, int] = {}
         self._grouped: dict[str, tuple[int, str]] = {}
+        self._decimal_comma = False
 
     def note(self, line: int, numbers: str) -> None:
+        if not self._decimal_comma and "," in numbers:
+            self._decimal_comma = "," in _GROUPED_BY[","].sub("", numbers)
         for mark in ".,":
             if mark in numbers and mark not in self._grouped:
                 self._first_line.setdefault(mark, line)
                 if found := _GROUPED_BY[mark].search(numbers):
                     self._grouped[mark] = line, found[0]
 
-    def check(self, path: Path) -> None:
+    def check(self, table: Table) -> None:
+        if "," in self._grouped and not self._decimal_comma:
+            line, number = self._grouped[","]
+            try:
+                table.number(number)
+            except ValueError as error:
+                raise EmbedlabError(f"in {number}, {error}.", table.path, line) from None
         names = {".": "point", ",": "comma"}
         for mark, other in permutations(names):
             if mark in self._grouped and other in self._first_line:
@@ -54,7 +63,7 @@ class _Marks:
                     f"the {names[mark]} in {number} could mark thousands, since line "
                     f"{self._first_line[other]} has a decimal {names[other]}. Save the numbers "
                     "with one kind of mark, and none for thousands.",
-                    path,
+                    table.path,
                     line,
                 )
 
@@ -79,12 +88,11 @@ def read_text_table(path: Path, settings: BuildSettings) -> Examples:
             values.fromlist(list(map(float, cells[:count])))
         except ValueError:
             values.fromlist(_numbers(table, line, cells[:count], feature_names, first=not lines))
-        if table.separator != "comma":
-            marks.note(line, joined)
+        marks.note(line, joined)
         for column, cell in zip(labels, cells[count:], strict=True):
             column.append(label_text(unquoted(cell)))
         lines.append(line)
-    marks.check(path)
+    marks.check(table)
     features = np.frombuffer(values, settings.dtype).reshape(-1, count)
     columns = (_with_points(column, table) for column in labels)
     named = dict(zip(label_names(names, label_places), columns, strict=True))
@@ -106,7 +114,7 @@ def _numbers(
                 raise ValueError(
                     f"{cell[:40]!r} is not a number" if cell.strip() else "it is empty"
                 )
-            numbers.append(table.number(cell))
+            numbers.append(float(cell.replace(",", ".")))  # `_Marks` judges the comma
         except ValueError as error:
             message = f"in {name if table.header is None else repr(name)}, {error}."
             if first:

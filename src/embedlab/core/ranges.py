@@ -64,6 +64,8 @@ def _arrays(folder: Path) -> Iterator[tuple[str, Path, NDArray[Any]]]:
         elif path.suffix == ".safetensors":
             for key, array in _tensors(path):
                 yield f"{name}/{key}", path / key, array
+        elif path.suffix == ".npz":
+            log.warning(located("left out. Save each of its arrays as a .npy file.", path))
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:

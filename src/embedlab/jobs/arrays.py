@@ -1,15 +1,18 @@
 """The jobs that normalise and measure arrays."""
 
+import logging
 from pathlib import Path
 
 from embedlab.arrays import normalising
 from embedlab.arrays.dataset import DATA, Dataset, label_count
 from embedlab.arrays.settings import DatasetSettings, NormaliseSettings
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import kind_of
 from embedlab.core.ranges import folder_ranges
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import running
+
+log = logging.getLogger(__name__)
 
 
 def normalise(source: Path, out: Path, settings: NormaliseSettings, call: Call) -> Result:
@@ -35,6 +38,8 @@ def ranges(folder: Path, dataset: Path | None, settings: DatasetSettings, call: 
         if not job.ranges:
             raise EmbedlabError("expected a folder with .npy or .safetensors arrays.", folder)
         if dataset:
+            if DATA in job.ranges:
+                log.warning(located(f"{DATA}.npy is left out, as {DATA} names the data.", folder))
             data = Dataset.open(job.inputs["dataset"], outputs=settings.outputs)
             job.ranges[DATA] = data.feature_range()
         job.result.metrics["arrays"] = len(job.ranges)

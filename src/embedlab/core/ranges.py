@@ -52,7 +52,10 @@ def refuse_non_finite(array: NDArray[Any], path: Path | None) -> None:
 
 def _arrays(folder: Path) -> Iterator[tuple[str, Path, NDArray[Any]]]:
     for path in sorted(folder.rglob("*")):
-        name = path.relative_to(folder).with_suffix("").as_posix()
+        inside = path.relative_to(folder)
+        if path.is_dir() or any(part.startswith(".") for part in inside.parts):
+            continue  # such as the `._W.npy` that macOS leaves beside `W.npy`
+        name = inside.with_suffix("").as_posix()
         if path.suffix == ".npy":
             try:
                 yield name, path, read_array(path, mode="r")
@@ -61,6 +64,8 @@ def _arrays(folder: Path) -> Iterator[tuple[str, Path, NDArray[Any]]]:
         elif path.suffix == ".safetensors":
             for key, array in _tensors(path):
                 yield f"{name}/{key}", path / key, array
+        elif path.suffix == ".npz":
+            log.warning(located("left out. Save each of its arrays as a .npy file.", path))
 
 
 def _tensors(path: Path) -> Iterator[tuple[str, NDArray[Any]]]:

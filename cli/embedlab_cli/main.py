@@ -1,9 +1,11 @@
 """The entry point: signals, errors and exit statuses."""
 
+import io
 import os
 import signal
 import sys
 from types import FrameType
+from typing import Any
 
 import typer
 
@@ -30,17 +32,36 @@ app.add_typer(seedot.app, name="seedot")
 def main() -> None:
     signal.signal(signal.SIGTERM, _stop)
     show_logs()
+    _watch_standard_output()
     try:
         app(prog_name="embedlab")
-    except BrokenPipeError:
-        # Python flushes standard output once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except EmbedlabError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
         sys.exit(f"error: {located(error.strerror or str(error), error.filename)}")
     except MemoryError as error:
         sys.exit(f"error: out of memory. {error}")
+
+
+class _Pipe(io.FileIO):
+    """Standard output, whose reader may leave early, as `head` does. That is no failure.
+
+    Typer and rich would each turn the error into status 1, and any other broken pipe is a failure.
+    """
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            # Python flushes standard output once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.fileno())
+            raise SystemExit(0) from None
+
+
+def _watch_standard_output() -> None:
+    if (out := sys.__stdout__) is not None and out is sys.stdout and not out.isatty():
+        pipe = io.BufferedWriter(_Pipe(out.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(pipe, out.encoding, out.errors, line_buffering=True)
 
 
 def _stop(number: int, frame: FrameType | None) -> None:

@@ -48,10 +48,13 @@ app = typer.Typer(
         "encoder",
         "target_encoder",
         "vocabulary_size",
+        "vocabulary",
+        "target_vocabulary",
         "shards",
         "compression",
         "layer",
         "sides",
+        "encoding",
     ],
 )
 def build(

@@ -83,6 +83,8 @@ def similar(
         raise typer.BadParameter("give either a label or --queries.")
     if out:
         return similar(file, label, out, request.settings, request.call)
+    if request.call.report:
+        raise typer.BadParameter("--report describes a run, so it needs --out.")
     rows = answer(file, label, request.settings)
     if request.as_json:
         return Result({"neighbours": len(rows)}, tables={"neighbours": rows})

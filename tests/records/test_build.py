@@ -52,7 +52,7 @@ def test_a_vocabulary_serves_the_originals_flag_and_another_build(embedlab):
     write_pair("test.en", "test.de", [("Unseen 東京", "!")])
     first = embedlab("records build a.en a.de --out r --vocabulary-size 60 --json").json["metrics"]
     assert first["input_vocabulary_size"] == pytest.approx(60, abs=6)
-    assert embedlab("records build test.en test.de --out t -S vocabulary=r/vocab.txt").status == 0
+    assert embedlab("records build test.en test.de --out t --vocabulary r/vocab.txt").status == 0
     shown = embedlab(
         "records inspect --input_filename=t/test-00000-of-00001.tfrecord --print_inputs "
         "--subword_text_encoder_filename=r/vocab.txt"
@@ -101,6 +101,14 @@ def test_text_as_people_save_it(content, tmp_path):
     (tmp_path / "out.gz").write_bytes(gzip.compress(b"x\ry\nz\n"))
     pairs = ParallelText([(tmp_path / "in", tmp_path / "out.gz")], "utf-8")
     assert list(pairs) == [("a b", "x\ry"), ("c", "z")]
+
+
+def test_files_of_no_split_do_not_join_the_training_files(embedlab):
+    write_pair("d/train.src", "d/train.tgt", PAIRS[:4])
+    write_pair("d/newstest2014.src", "d/newstest2014.tgt", PAIRS[4:])
+    done = embedlab("records build d --out r --encoding utf-8 --json")
+    assert done.json["metrics"]["records"] == 4
+    assert "newstest2014.src: skipped" in done.err
 
 
 def test_blank_lines_keep_the_files_in_step(embedlab):

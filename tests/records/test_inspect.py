@@ -122,6 +122,11 @@ def test_damage_is_reported_after_all_that_could_be_read(example, shard, embedla
     assert (run.info.status, run.data.metrics["total_sequences"]) == ("FAILED", 3)
 
 
+def test_records_of_other_features_get_a_hint(example, shard, embedlab):
+    shard("data", [example(input_ids=[5, 6])])
+    assert "--print-all shows" in embedlab("records inspect data").err
+
+
 def test_an_id_that_is_no_byte_stops_at_the_first_record_with_one(example, shard, embedlab):
     pairs = [([99], [100]), ([99], [258]), ([-1], [99])]
     shard("data", [example(inputs=inputs, targets=targets) for inputs, targets in pairs])

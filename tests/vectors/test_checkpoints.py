@@ -250,6 +250,15 @@ def test_hugging_face_folders(tmp_path, files, layout):
         ("a\t0\nb\t-1.5\nc\t-2\n", ["a", "b", "c"]),
         ("c\t2\na\t0\nb\t1\n", ["a", "b", "c"]),
         ("1\tb\n0\ta\n2\tc\n", ["a", "b", "c"]),
+        ("a\t9\n \t5\nc\t5\n", ["a", " ", "c"]),
+        ("a\t3\nb\t2\nc\t1\n", ["a", "b", "c"]),
+        ("the 90\nNew York 7\n, 7\n", ["the", "New York", ","]),
+        ('c,2\n",",0\nb,1\n', [",", "b", "c"]),
+        ("1 b\n0 a\n2 c\n", ["a", "b", "c"]),
+        ("item 0\nitem 1\nitem 2\n", ["item 0", "item 1", "item 2"]),
+        ("b\t2\na\t1\nc\t3\n", "the ids run from 1 to 3"),
+        ("a\t0\t9\nb\t1\t8\nc\t2\t7\n", "v.txt:1: expected a label and its id"),
+        ("a\t9\nb\nc\t7\n", "v.txt:2: expected a label and its id"),
         ("word\na\nb\nc\n", "4 labels for a matrix of 3 rows"),
         ("a\nb\n", "set `top` to 2"),
     ],
@@ -262,6 +271,24 @@ def test_vocabulary_files(tmp_path, content, expected):
             tables(tmp_path / "a.npy", vocabulary=vocabulary)
     else:
         assert_same(tables(tmp_path / "a.npy", vocabulary=vocabulary)["vectors"], expected, matrix)
+
+
+def test_ids_may_start_after_reserved_rows(tmp_path):
+    np.save(tmp_path / "a.npy", matrix := random_matrix(3))
+    (vocabulary := tmp_path / "v.txt").write_text("a\t1\nb\t2\n")
+    assert_same(tables(tmp_path / "a.npy", vocabulary=vocabulary)["vectors"], "ab", matrix[1:])
+
+
+def test_a_models_tokens_do_not_label_its_other_matrices(tmp_path):
+    (tmp_path / "vocab.json").write_text(json.dumps(list("abcde")))
+    save_file({"wte": torch.randn(5, 3), "wpe": torch.randn(2, 3)}, tmp_path / "model.safetensors")
+    with pytest.raises(EmbedlabError, match="Name the matrix of words"):
+        tables(tmp_path, tensor="wpe")
+
+
+def test_a_vocabulary_with_the_word_tgt_is_not_opennmts(tmp_path):
+    path = save({"vocab": {"tgt": 0}, "w": torch.ones(1, 2)}, tmp_path / "a.pt")
+    assert list(open_source(path, ExtractSettings()).matrices) == ["w"]
 
 
 def test_top_accepts_a_vocabulary_without_the_padding(tmp_path):

@@ -127,6 +127,11 @@ def test_an_empty_label_and_one_that_ends_in_a_number(tmp_path):
         ("a.txt", b"a 1 2\ncaf\xe9 1 2\n", "a.txt:2: this is not utf-8 text"),
         ("vectors.tsv", b"0.5\t1\n-2\t3\n", "should begin with a label"),
         ("a.tsv", b"a\tN/A\t1\nb\tN/A\t2\n", "a.tsv:1: 'N/A' is not a number"),
+        ("a.tsv", b"word\t0\t1\na\t0.5\t0.25\n", "seems to number the columns"),
+        ("a.tsv", b"a\t57\t0.5\t0.1\nb\t9\t0.5\t0.2\n", "put `2 3` on a line above"),
+        ("a.txt", b"item 1 0.5 0.1\nitem 2 0.5 0.2\n", "first number of each line is whole"),
+        ("glove.zip", b"PK\x03\x04\xff", "an archive. Unpack it first"),
+        ("model.pt", b"PK\x03\x04\xff", "Run `embedlab vectors extract` first"),
         ("a.vec", b"3 2\na 1 2\n", "the header says 3 vectors, but the file has 1"),
         ("a.vec", b"1 999999999999\na 1 2\n", "a.vec:1: a vector has 1 to 1,000,000 numbers"),
         ("a.vec", b"0 2\n", "holds no vectors"),
@@ -144,6 +149,13 @@ def test_faulty_files_are_refused_by_place(tmp_path, small_blocks, name, content
     (tmp_path / name).write_bytes(content)
     with pytest.raises(EmbedlabError, match=re.escape(message)):
         read(tmp_path / name)
+
+
+def test_integers_are_read_with_a_warning(tmp_path, caplog):
+    write(random_table("a"), tmp_path / "a.npy")
+    np.save(tmp_path / "a.npy", np.int8([[3, 4]]))
+    assert_same(read(tmp_path / "a.npy"), "a", [[3, 4]])
+    assert "without any scale" in caplog.text
 
 
 def test_labels_and_rows_must_agree(tmp_path):

@@ -1,6 +1,8 @@
 """Neighbours against brute force."""
 
 import csv
+import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -63,3 +65,21 @@ def test_the_command(embedlab, workdir):
         embedlab(command).err
     )
     assert embedlab("vectors similar a.parquet").status == 2
+    assert embedlab("vectors similar a.parquet café --report r").status == 2
+
+
+def test_a_repeated_label_gets_a_warning(embedlab):
+    write(Vectors(["a", "b", "a"], random_matrix(3)), "a.npy")
+    assert "'a' labels 2 rows" in embedlab("vectors similar a.npy a").err
+    assert embedlab("vectors similar a.npy b").err == ""
+
+
+@pytest.mark.parametrize("flag", ["--top=1", "--format=tsv", "--json", "--help"])
+def test_a_closed_pipe_ends_the_command_quietly(tmp_path, flag):
+    write(Vectors(["a", "b"], random_matrix(2)), tmp_path / "a.npy")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = ["embedlab", "vectors", "similar", tmp_path / "a.npy", "a", flag]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -49,6 +49,8 @@ def inspect(
             if len(error.statistics):
                 log.info("Of the records that could be read:\n%s", _totals(error.statistics)[:-1])
             raise
+        if len(statistics) and not statistics.inputs.tokens() + statistics.targets.tokens():
+            log.warning("No record has `inputs` or `targets`. --print-all shows what they have.")
         write(_totals(statistics))
         job.result.metrics.update(statistics.metrics())
         write_csv(

@@ -1,9 +1,12 @@
 """Nearest neighbours: printed at once, or saved and recorded as a job."""
 
+import logging
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import write_manifest
 from embedlab.core.sheets import write_csv
 from embedlab.core.text import read_labels
@@ -14,6 +17,8 @@ from embedlab.vectors.formats import companions, read
 from embedlab.vectors.labels import LabelIndex
 from embedlab.vectors.neighbours import neighbours
 from embedlab.vectors.settings import SimilarSettings
+
+log = logging.getLogger(__name__)
 
 COLUMNS = ("query", "rank", "label", "score")
 
@@ -31,12 +36,20 @@ def answer(file: Path, label: str | None, settings: SimilarSettings) -> list[dic
             asked = read_labels(local, settings.encoding)
         if not (queries := [index.find(q, settings.queries, line) for q, line in asked.items()]):
             raise EmbedlabError("this file has no labels.", settings.queries)
+    _warn_of_repeats(vectors.labels, queries, file)
     found = neighbours(vectors, queries, settings.metric, settings.top)
     return [
         dict(zip(COLUMNS, (vectors.labels[query], rank, *neighbour), strict=True))
         for query, nearest in zip(queries, found, strict=True)
         for rank, neighbour in enumerate(nearest, start=1)
     ]
+
+
+def _warn_of_repeats(labels: Sequence[str], queries: list[int], file: Path) -> None:
+    counts = Counter(filter({labels[row] for row in queries}.__contains__, labels))
+    label, count = counts.most_common(1)[0]
+    if count > 1:
+        log.warning(located(f"{label!r} labels {count:,} rows. The first is used.", file))
 
 
 def similar(

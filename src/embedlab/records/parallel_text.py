@@ -59,7 +59,7 @@ def parallel_splits(files: Sequence[FilePair], encoding: str) -> dict[str, Paral
     if len(names) == 1:
         splits = {names.pop() or "train": list(partner)}
     else:
-        splits = given_splits(list(partner)) or {"train": list(partner)}
+        splits = given_splits(list(partner)) or {"train": [*filter(split_named, partner)]}
     for path in partner:
         if not any(path in paths for paths in splits.values()):
             log.warning(located("skipped: its name does not say train, dev or test.", path))

@@ -1,5 +1,6 @@
 """The formats that hold any label: `.npy` beside a JSON list, and Parquet."""
 
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import read_array, read_json, write_json
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.labels import checked_labels
+
+log = logging.getLogger(__name__)
 
 GROUP_VALUES = 2**22
 
@@ -28,6 +31,8 @@ def read_matrix(path: Path) -> NDArray[np.float32]:
     if array.ndim != 2 or not array.size or array.dtype.kind not in "fiu":
         message = f"expected a matrix of numbers, found {array.dtype} of shape {array.shape}."
         raise EmbedlabError(message, path)
+    if array.dtype.kind != "f":
+        log.warning(located(f"this holds {array.dtype}, which is read without any scale.", path))
     return as_float32(array, path)
 
 

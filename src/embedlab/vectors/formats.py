@@ -19,6 +19,12 @@ from embedlab.vectors.settings import Format
 log = logging.getLogger(__name__)
 
 KIND = "vectors"
+PYTORCH_ENDINGS = (".pt", ".pth", ".ckpt", ".pkl")
+
+_OTHER_FILES = {
+    (*PYTORCH_ENDINGS, ".safetensors", ".index"): "a checkpoint. Run `embedlab vectors extract`",
+    (".zip", ".npz", ".tar", ".tgz", ".bz2", ".xz", ".7z"): "an archive. Unpack it",
+}
 
 
 @dataclass(frozen=True)
@@ -82,6 +88,7 @@ def read(path: str | os.PathLike[str], encoding: str = "utf-8") -> Vectors:
         path, encoding = _only_file(path), "utf-8"
     if not path.exists():
         raise EmbedlabError("no such file.", path)
+    _refuse_other_file(path)
     vectors = format_of(path).read(path, encoding)
     if len(vectors.labels) != len(vectors.matrix):
         message = f"there are {len(vectors.matrix):,} vectors but {len(vectors.labels):,} labels."
@@ -101,6 +108,13 @@ def write(vectors: Vectors, path: str | os.PathLike[str]) -> None:
             return format.write(path, format.fitted(Vectors(vectors.labels, matrix), path))
     endings = ", ".join(format.ending for format in FORMATS.values())
     raise EmbedlabError(f"the name of a vector file ends in one of {endings}.", path)
+
+
+def _refuse_other_file(path: Path) -> None:
+    """What would otherwise be reported as text in a wrong encoding."""
+    for endings, what in _OTHER_FILES.items():
+        if path.name.lower().removesuffix(".gz").endswith(endings):
+            raise EmbedlabError(f"this is {what} first.", path)
 
 
 def format_of(path: Path) -> FileFormat:

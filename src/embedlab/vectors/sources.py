@@ -21,7 +21,6 @@ from embedlab.vectors.table import Source, Table
 ONLY_TABLE = "vectors"
 """The name of the table of a source that does not name it."""
 
-_PYTORCH_ENDINGS = (".pt", ".pth", ".ckpt", ".pkl")
 # The first that matches wins: an encoder and a decoder may both repeat the `shared` table.
 _WORD_TABLES = (
     re.compile(r"(^|[./])shared([./]|$)"),
@@ -114,7 +113,7 @@ def open_source(path: Path, settings: ExtractSettings) -> Opened:
         if weights := opennmt.weights_beside(checkpoint.content, path):
             matrices = matrices | safetensors_matrices(weights)
         return Opened(path, opennmt.opennmt_source(checkpoint.content, matrices, path), matrices)
-    if path.name.lower().removesuffix(".gz").endswith(_PYTORCH_ENDINGS):
+    if path.name.lower().removesuffix(".gz").endswith(formats.PYTORCH_ENDINGS):
         advice = (
             "gunzip it first" if path.suffix.lower() == ".gz" else "torch.save did not write it"
         )

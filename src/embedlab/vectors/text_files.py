@@ -99,18 +99,44 @@ def read_rows(
     if header and len(labels) != int(header[1]):
         message = f"the header says {int(header[1]):,} vectors, but the file has {len(labels):,}."
         raise EmbedlabError(message, path)
-    if (
-        not header
-        and len(labels) > 1
-        and all(map(_NUMBER.fullmatch, labels))
-        and any("." in x for x in labels)
-    ):
-        message = (
+    matrix = np.frombuffer(values, np.float32).reshape(-1, dim)
+    if labelled and not header and len(labels) > 1:
+        _refuse_doubtful(labels, matrix, opening[0].split()[-dim:], path)
+    return labels, matrix
+
+
+def _refuse_doubtful(
+    labels: list[str], matrix: NDArray[np.float32], first: list[bytes], path: Path
+) -> None:
+    """Other tables that would pass for headerless vectors. `first` is the first row as typed."""
+    count, dim = matrix.shape
+    whole = [field.isdigit() for field in first]
+    if all(map(_NUMBER.fullmatch, labels)) and any("." in label for label in labels):
+        doubt = (
             "each line should begin with a label, but these hold only numbers. "
             "The projector's NAME.vectors.tsv needs NAME.metadata.tsv beside it."
         )
-        raise EmbedlabError(message, path)
-    return labels, np.frombuffer(values, np.float32).reshape(-1, dim)
+    elif (
+        dim > 1
+        and all(whole)
+        and matrix[0, 0] <= 1
+        and (np.diff(matrix[0]) == 1).all()
+        and (np.modf(matrix[1])[0] != 0).all()
+    ):
+        doubt = "the first line seems to number the columns. Delete it."
+    elif dim > 2 and whole[0] and not any(whole[1:]) and _is_count_column(matrix):
+        doubt = (
+            "the first number of each line is whole, unlike the rest. If it ends the label, put a "
+            "tab after it and a space before. If it is a count or an id, delete that column."
+        )
+    else:
+        return
+    raise EmbedlabError(f"{doubt} If the file is right, put `{count} {dim}` on a line above.", path)
+
+
+def _is_count_column(matrix: NDArray[np.float32]) -> bool:
+    fractions = np.modf(matrix[:1000, :2])[0] != 0
+    return bool(not fractions[:, 0].any() and fractions[:, 1].all() and matrix[:, 0].max() > 1)
 
 
 def check_width(dim: int, path: Path) -> None:

@@ -34,7 +34,7 @@ def opennmt_source(content: Any, matrices: Matrices, path: Path) -> Source | Non
 
 def weights_beside(content: Any, path: Path) -> Path | None:
     """Version 3 may keep its weights in a safetensors file of the same name."""
-    split = member(content, "vocab", "tgt") is not None and not member(content, "model")
+    split = isinstance(member(content, "vocab", "tgt"), list) and not member(content, "model")
     if split and not path.with_suffix(".safetensors").is_file():
         message = f"its weights should be beside it, in {path.stem}.safetensors."
         raise EmbedlabError(message, path)

@@ -88,7 +88,7 @@ def _open_zip(path: Path) -> tuple[Any, ReadBytes]:
         names = archive.namelist()
     roots = [name[:-8] for name in names if name.partition("/")[2] == "data.pkl"]
     if not roots:
-        raise ValueError("it is a zip file without data.pkl")
+        raise ValueError("it is a zip file without data.pkl: unzip it first")
     root = roots[0]
     if root + "byteorder" in names and read_member("byteorder") != b"little":
         raise ValueError("only little-endian ones are read")

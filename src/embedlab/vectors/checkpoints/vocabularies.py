@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,12 @@ Vocabulary = dict[int, str]
 
 MAX_JSON_CHARACTERS = 2**28
 
+_Columns = tuple[list[str], list[str]]
+_SCORE = r"-?[0-9.]+(?:e[-+]?[0-9]+)?"
+# Each pattern lacks its separator, and comes with the group that is the label.
+_LABEL_AND_NUMBER = ((rf"(.+){{}} ?({_SCORE})[ \t]*", 1), (r" *([0-9]+){}(.+)", 2))
+_QUOTED = re.compile(r'^"(.+)"$')
+
 
 def find_vocabulary(folder: Path) -> Path | None:
     """That of a Hugging Face model."""
@@ -32,7 +39,10 @@ def added_tokens_file(path: Path) -> Path | None:
 
 
 def read_vocabulary(path: Path, encoding: str, rows: int, needed: int) -> Vocabulary:
-    """The labels for a matrix of `rows`, of which the first `needed` must have one."""
+    """The labels for a matrix of `rows`, of which the first `needed` must have one.
+
+    `needed` is 0 for a model's own vocabulary, which the user did not choose for this matrix.
+    """
     if path.name.lower().removesuffix(".gz").endswith(".json"):
         labels, numbered = _from_json(path, encoding), True
     else:
@@ -44,11 +54,20 @@ def read_vocabulary(path: Path, encoding: str, rows: int, needed: int) -> Vocabu
     counts = f"{len(labels):,} labels for a matrix of {rows:,} rows."
     if not fitting:
         raise EmbedlabError(f"this has {counts}", path)
+    if not needed and len(labels) > 2 * rows:
+        message = f"this has {counts} Name the matrix of words as `tensor`, or give `vocabulary`."
+        raise EmbedlabError(message, path)
+    if len(labels) == rows == max(labels) and 0 not in labels:
+        message = f"the ids run from 1 to {rows:,}, but rows are counted from 0. Subtract 1."
+        raise EmbedlabError(message, path)
     # Without ids, a header or a missing special token would shift every label unseen.
     if not numbered and len(labels) > rows:
         raise EmbedlabError(f"this has {counts} It needs a line for each row, and no header.", path)
     if not numbered and len(labels) < min(rows, needed):
-        message = f"this has {counts} If the last rows are padding, set `top` to {len(labels)}."
+        message = (
+            f"this has {counts} If the first rows are special tokens, such as <pad>, add a line "
+            f"for each. If the last rows are padding, set `top` to {len(labels)}."
+        )
         raise EmbedlabError(message, path)
     if not len(labels) == len(fitting) == rows:
         log.warning(located(f"this has {counts} The {len(fitting):,} that match are used.", path))
@@ -59,23 +78,70 @@ def _from_lines(path: Path, encoding: str, rows: int) -> tuple[Vocabulary, bool]
     """The labels, and whether the file gave their ids."""
     lines = [line.rstrip("\r\n") for line in read_lines(path, encoding)]
     filled = [line for line in lines if line.strip(" \t")]
+    if columns := _tab_columns(lines, path) or _other_columns(filled, path):
+        return _from_columns(*columns, rows, path)
     # A blank line is a token only where the count shows it.
     if len(filled) != rows and len(lines) >= rows and not "".join(lines[rows:]).strip():
         filled = lines[:rows]
-    # Spaces around a token count only where they tell two apart.
-    trimmed = [line.strip(" \t") or line for line in filled]
-    filled = trimmed if len(set(trimmed)) == len(set(filled)) else filled
-    cells = [line.rstrip("\t").split("\t") for line in filled]
-    if not cells or any(len(pair) != 2 for pair in cells):
-        return dict(enumerate(filled)), False
-    first, second = zip(*cells, strict=True)
-    for ids, labels in ((second, first), (first, second)):
-        if set(ids) == set(map(str, range(len(cells)))):
-            return dict(zip(map(int, ids), labels, strict=True)), True
-    if not all(re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", cell) for cell in second):
-        message = "of two columns, one must be the ids from 0, or the second a count or score."
+    return dict(enumerate(_trimmed(filled))), False
+
+
+def _trimmed(labels: Sequence[str]) -> Sequence[str]:
+    """Spaces around a token count only where they tell two apart."""
+    trimmed = [label.strip(" \t") or label for label in labels]
+    return trimmed if len(set(trimmed)) == len(set(labels)) else labels
+
+
+def _tab_columns(lines: list[str], path: Path) -> _Columns | None:
+    numbered = ((n, line) for n, line in enumerate(lines, start=1) if line.strip(" \t"))
+    rows = {number: line.rstrip(" \t").split("\t") for number, line in numbered}
+    if 2 * sum(len(cells) > 1 and cells[0] != "" for cells in rows.values()) <= len(rows):
+        return None
+    for number, cells in rows.items():
+        if len(cells) != 2:
+            message = f"expected a label and its id or score, but the cells here are {len(cells)}."
+            raise EmbedlabError(message, path, number)
+    return [cells[0] for cells in rows.values()], [cells[1] for cells in rows.values()]
+
+
+def _other_columns(lines: list[str], path: Path) -> _Columns | None:
+    """Lines like `the 1061396`, `the,0` or `0 the`, if the labels differ without the numbers."""
+    for mark, (pattern, side) in product(",; ", _LABEL_AND_NUMBER):
+        matches = [*takewhile(bool, map(re.compile(pattern.format(mark)).fullmatch, lines))]
+        if not 1 < len(matches) == len(lines):
+            continue
+        labels = [match[side] for match in matches if match]
+        if len(set(labels)) == len(labels):
+            numbers = [match[3 - side] for match in matches if match]
+            if mark != " ":
+                labels = [_QUOTED.sub(lambda m: m[1].replace('""', '"'), x) for x in labels]
+            message = (
+                f"read as two columns, so the first label is {labels[0]!r}. "
+                "If the numbers are part of the labels, give those as a JSON list."
+            )
+            log.warning(located(message, path))
+            return (labels, numbers) if side == 1 else (numbers, labels)
+    return None
+
+
+def _from_columns(
+    first: list[str], second: list[str], rows: int, path: Path
+) -> tuple[Vocabulary, bool]:
+    for cells, labels in ((second, first), (first, second)):
+        if all(re.fullmatch(r" *[0-9]{1,18} *", cell) for cell in cells):
+            ids = [*map(int, cells)]
+            # Counts fall, and ids may start after some reserved rows.
+            if len(set(ids)) == len(ids) and (
+                max(ids) < len(ids) or (max(ids) <= rows and ids != sorted(ids, reverse=True))
+            ):
+                return dict(zip(ids, _trimmed(labels), strict=True)), True
+    if not all(re.fullmatch(f" *{_SCORE}", cell) for cell in second):
+        message = (
+            "of two columns, one must be the rows' ids, or the second a count or score. "
+            "A vocabulary has no header."
+        )
         raise EmbedlabError(message, path)
-    return dict(enumerate(first)), False
+    return dict(enumerate(_trimmed(first))), False
 
 
 def _from_json(path: Path, encoding: str) -> Vocabulary:

@@ -254,6 +254,8 @@ def test_hugging_face_folders(tmp_path, files, layout):
         ("a\t3\nb\t2\nc\t1\n", ["a", "b", "c"]),
         ("the 90\nNew York 7\n, 7\n", ["the", "New York", ","]),
         ('c,2\n",",0\nb,1\n', [",", "b", "c"]),
+        ("Word,ID\nb,1\na,0\nc,2\n", ["a", "b", "c"]),
+        ("id\ttoken\n1\tb\n0\ta\n2\tc\n", ["a", "b", "c"]),
         ("1 b\n0 a\n2 c\n", ["a", "b", "c"]),
         ("item 0\nitem 1\nitem 2\n", ["item 0", "item 1", "item 2"]),
         ("b\t2\na\t1\nc\t3\n", "the ids run from 1 to 3"),
@@ -277,6 +279,13 @@ def test_ids_may_start_after_reserved_rows(tmp_path):
     np.save(tmp_path / "a.npy", matrix := random_matrix(3))
     (vocabulary := tmp_path / "v.txt").write_text("a\t1\nb\t2\n")
     assert_same(tables(tmp_path / "a.npy", vocabulary=vocabulary)["vectors"], "ab", matrix[1:])
+
+
+def test_a_map_of_counts_is_no_vocabulary(tmp_path):
+    np.save(tmp_path / "a.npy", random_matrix(3))
+    (vocabulary := tmp_path / "v.json").write_text('{"a": 90, "b": 2, "c": 2}')
+    with pytest.raises(EmbedlabError, match="not its count"):
+        tables(tmp_path / "a.npy", vocabulary=vocabulary)
 
 
 def test_a_models_tokens_do_not_label_its_other_matrices(tmp_path):

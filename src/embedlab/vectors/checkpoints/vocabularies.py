@@ -24,6 +24,8 @@ _Columns = tuple[list[str], list[str]]
 _SCORE = r"-?[0-9.]+(?:e[-+]?[0-9]+)?"
 # Each pattern lacks its separator, and comes with the group that is the label.
 _LABEL_AND_NUMBER = ((rf"(.+){{}} ?({_SCORE})[ \t]*", 1), (r" *([0-9]+){}(.+)", 2))
+_NAMES = "(word|token|label|term|entity|id|index|count|freq|frequency|score)"
+_HEADER = re.compile(rf'"?{_NAMES}"?[\t,; ] ?"?{_NAMES}"?\s*', re.IGNORECASE)
 _QUOTED = re.compile(r'^"(.+)"$')
 
 
@@ -78,7 +80,8 @@ def _from_lines(path: Path, encoding: str, rows: int) -> tuple[Vocabulary, bool]
     """The labels, and whether the file gave their ids."""
     lines = [line.rstrip("\r\n") for line in read_lines(path, encoding)]
     filled = [line for line in lines if line.strip(" \t")]
-    if columns := _tab_columns(lines, path) or _other_columns(filled, path):
+    body = ["", *lines[1:]] if lines and _HEADER.fullmatch(lines[0]) else lines
+    if columns := _tab_columns(body, path) or _other_columns(body, path):
         return _from_columns(*columns, rows, path)
     # A blank line is a token only where the count shows it.
     if len(filled) != rows and len(lines) >= rows and not "".join(lines[rows:]).strip():
@@ -106,6 +109,7 @@ def _tab_columns(lines: list[str], path: Path) -> _Columns | None:
 
 def _other_columns(lines: list[str], path: Path) -> _Columns | None:
     """Lines like `the 1061396`, `the,0` or `0 the`, if the labels differ without the numbers."""
+    lines = [line for line in lines if line.strip(" \t")]
     for mark, (pattern, side) in product(",; ", _LABEL_AND_NUMBER):
         matches = [*takewhile(bool, map(re.compile(pattern.format(mark)).fullmatch, lines))]
         if not 1 < len(matches) == len(lines):
@@ -138,7 +142,7 @@ def _from_columns(
     if not all(re.fullmatch(f" *{_SCORE}", cell) for cell in second):
         message = (
             "of two columns, one must be the rows' ids, or the second a count or score. "
-            "A vocabulary has no header."
+            "Delete any header."
         )
         raise EmbedlabError(message, path)
     return dict(enumerate(_trimmed(first))), False
@@ -160,8 +164,11 @@ def _from_json(path: Path, encoding: str) -> Vocabulary:
 
 def _by_id(pairs: Iterable[tuple[Any, Any]], path: Path) -> Vocabulary:
     labels: Vocabulary = {}
+    pairs = list(pairs)
     for label, row in pairs:
         if type(row) is not int or row < 0:
             raise EmbedlabError("expected a list of labels, or a map from label to row.", path)
         labels.setdefault(row, label)
+    if 10 * len(labels) < 9 * len(pairs):  # a tokenizer may have a few aliases
+        raise EmbedlabError("many labels share a number. Give each its row, not its count.", path)
     return labels

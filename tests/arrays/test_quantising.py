@@ -45,6 +45,13 @@ def test_the_cost_is_that_of_the_files(bits, embedlab, client):
     vectors.write(Vectors(labels, matrix), "words.vec")
     result = embedlab(f"vectors quantise words.vec --bits {bits} --out q --json").json
     coarse = decoded("q", "words")
+    np.testing.assert_array_equal(vectors.read("q/words.npy").matrix, coarse)
+    uri = f"runs:/{result['run_id']}/quantised/words.npy"
+    assert (
+        embedlab(f"vectors similar {uri} w1").out
+        == embedlab("vectors similar q/words.npy w1").out
+        != ""
+    )
     kept = [len(a & b) / 10 for a, b in zip(ten_nearest(matrix), ten_nearest(coarse), strict=True)]
     assert result["metrics"] == {
         "words/bytes": 200 * 16 * bits // 8,

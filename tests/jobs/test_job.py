@@ -185,3 +185,4 @@ def test_a_closed_pipe_ends_quietly(embedlab):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert process.stderr.read() == b""
+        assert process.wait() == 0

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from embedlab import EmbedlabError, Vectors, tagger
-from embedlab.core.tables import read_mapping
+from embedlab.core.delimited import read_mapping
 from embedlab.kge.graph import Graph, Labels
 from embedlab.vectors import read, write
 from embedlab.vectors.pictures import draw_table, principal_plane

@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.arrays.dataset import CLASSES, KIND, SETS
-from embedlab.arrays.examples import ID_WORDS, MISSING, Examples, label_text, unquoted
+from embedlab.arrays.examples import ID_WORDS, MISSING, Examples, unquoted
 from embedlab.arrays.settings import BuildSettings
 from embedlab.arrays.text_tables import read_text_table
+from embedlab.core.delimited import column_key, read_mapping
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import write_json, write_manifest
 from embedlab.core.splits import content_hashes, data_files, given_splits, held_out
-from embedlab.core.tables import column_key, read_mapping
+from embedlab.core.text import label_text
 from embedlab.core.vectors import Vectors
 
 log = logging.getLogger(__name__)

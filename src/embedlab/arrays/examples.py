@@ -1,6 +1,5 @@
 """Examples as they were read, before their labels are numbered and their sets drawn."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.arrays.settings import BuildSettings
+from embedlab.core.delimited import column_key
 from embedlab.core.errors import EmbedlabError, located, suggest
-from embedlab.core.tables import column_key
 
 LABEL_WORDS = frozenset(("label", "labels", "class", "target", "category"))
 MISSING = frozenset(("", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "inf"))
@@ -47,11 +46,6 @@ class Examples:
             message = f"feature {name} is missing or not a finite {self.features.dtype} number."
             raise EmbedlabError(self.at(row, message))
         return self
-
-
-def label_text(cell: str) -> str:
-    """Neither spaces around a label nor how its accents are composed make another class."""
-    return unicodedata.normalize("NFC", cell.strip())
 
 
 def unquoted(cell: str) -> str:

@@ -8,9 +8,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute, parquet
 
-from embedlab.arrays.examples import Examples, choose_columns, label_names, label_text
+from embedlab.arrays.examples import Examples, choose_columns, label_names
 from embedlab.arrays.settings import BuildSettings
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.text import label_text
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 

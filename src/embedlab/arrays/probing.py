@@ -67,13 +67,13 @@ class Probe:
 def label_column(data: Dataset, settings: ProbeSettings) -> int:
     if not data.outputs:
         raise EmbedlabError("a probe needs labels, so `outputs` cannot be 0.")
-    column = 0 if data.outputs == 1 and settings.label_column is None else settings.label_column
-    if column is None or column >= data.outputs:
+    number = settings.label_column or (1 if data.outputs == 1 else None)
+    if number is None or number > data.outputs:
         raise EmbedlabError(
             f"the arrays have {data.outputs} label column(s). Set `label_column` to the one to "
-            "learn, counted from 0."
+            "learn, counted from 1."
         )
-    return column
+    return number - 1
 
 
 def fit(data: Dataset, settings: ProbeSettings) -> Probe:

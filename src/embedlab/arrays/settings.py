@@ -69,7 +69,7 @@ class NormaliseSettings(DatasetSettings):
 
 class ProbeSettings(DatasetSettings):
     label_column: int | None = setting(
-        None, "Which of several label columns to learn, counted from 0.", ge=0
+        None, "Which of several label columns to learn, counted from 1.", ge=1
     )
     regularisation: float = setting(1.0, "The weight of the L2 penalty: scikit-learn's 1/C.", gt=0)
     iterations: int = setting(500, "The most steps of L-BFGS.", ge=1)

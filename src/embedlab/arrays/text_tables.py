@@ -17,12 +17,12 @@ from embedlab.arrays.examples import (
     Examples,
     choose_columns,
     label_names,
-    label_text,
     unquoted,
 )
 from embedlab.arrays.settings import BuildSettings
+from embedlab.core.delimited import Row, Table, column_key, filled_width, first_rows
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.tables import Row, Table, column_key, filled_width, first_rows
+from embedlab.core.text import label_text
 
 _NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 _GROUPED_BY = {

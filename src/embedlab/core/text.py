@@ -4,6 +4,7 @@ import gzip
 import io
 import re
 import sys
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,6 +65,11 @@ def _open(path: Path) -> io.BufferedReader | gzip.GzipFile:
     if path == STANDARD_INPUT:
         return open(sys.stdin.fileno(), "rb", closefd=False)
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def label_text(cell: str) -> str:
+    """Neither spaces around a label nor how its accents are composed make it another."""
+    return unicodedata.normalize("NFC", cell.strip())
 
 
 def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, int]:

@@ -31,8 +31,11 @@ def is_run_uri(path: Path) -> bool:
 def on_disk(path: Path) -> Iterator[Path]:
     """`path` itself, or a temporary copy of what a `runs:/` URI names."""
     if is_run_uri(path):
-        with open_store().downloaded(path.as_posix()) as copy:
-            yield copy
+        # The whole output, since a file such as a matrix has its labels beside it.
+        with open_store().downloaded("/".join(path.parts[:3])) as copy:
+            if not (local := copy.joinpath(*path.parts[3:])).exists():
+                raise EmbedlabError("the run has no such artifact.", path)
+            yield local
     elif not path.exists():
         raise EmbedlabError("no such file or folder.", path)
     elif not (path.is_file() or path.is_dir()):

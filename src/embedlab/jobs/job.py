@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
@@ -27,6 +27,8 @@ from embedlab.project.stage import check_stage, stage_tags
 
 if TYPE_CHECKING:
     from embedlab.tracking.run import Run
+
+S = TypeVar("S", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ class Job:
     """The body fills in the metrics."""
     ranges: Ranges = field(default_factory=dict)
     """What the body adds to `ranges.json`, which has the output's own arrays anyway."""
+
+    def local(self, settings: S) -> S:
+        """`settings`, with each file that it names as a path on disk."""
+        return settings.model_copy(update={key: self.inputs[key] for key in settings.files()})
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def build(
     """`source` is a prepared corpus, a folder of parallel text, or the partner of `targets`."""
     inputs = {"source": source} | ({"targets": targets} if targets else {})
     with running("records build", settings, call, inputs=inputs, out=out) as job:
-        local = settings.model_copy(update={key: job.inputs[key] for key in settings.files()})
+        local = job.local(settings)
         counts = building.build(_splits(job, settings), job.folder, local, reporter=job.reporter)
         job.result.metrics.update(counts)
     return job.result

@@ -40,7 +40,7 @@ def inspect(
         try:
             statistics = inspecting.inspect(
                 [job.inputs[role] for role in inputs],
-                settings.model_copy(update={key: job.inputs[key] for key in settings.files()}),
+                job.local(settings),
                 write=write,
                 reporter=SILENT if settings.prints() and not out else job.reporter,
             )

@@ -10,7 +10,8 @@ class TaggerTrainSettings(TrainSettings, PrepareSettings):
     """How a tagger is trained, and how its corpus is read if it is not yet prepared."""
 
     vectors: Path | None = setting(
-        None, "Pretrained word vectors of any width: a vector file, or an export of one table."
+        None,
+        "Pretrained word vectors of any width: a UTF-8 vector file, or an export of one table.",
     )
 
 

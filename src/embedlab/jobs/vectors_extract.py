@@ -69,7 +69,7 @@ def _write(job: Job, settings: ExtractSettings) -> dict[str, Any]:
     """Fill the job's folder, and return what a manifest says of it."""
     from embedlab.vectors.pictures import draw_table
 
-    local = settings.model_copy(update={key: job.inputs[key] for key in settings.files()})
+    local = job.local(settings)
     source = _open(job.inputs["source"], local).choose(local)
     format = settings.format or source.format
     job.run.settings({"format": format})

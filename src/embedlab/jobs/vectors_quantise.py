@@ -9,9 +9,10 @@ from embedlab.core.vectors import Vectors
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import numbered
 from embedlab.jobs.job import running
+from embedlab.vectors.array_files import QUANTISED, SCALES
 from embedlab.vectors.c_headers import identifier, write_c_header
 from embedlab.vectors.formats import companions, exported_files, read
-from embedlab.vectors.quantising import KIND, Quantised
+from embedlab.vectors.quantising import Quantised
 from embedlab.vectors.settings import QuantiseSettings
 
 
@@ -34,8 +35,8 @@ def quantise(source: Path, out: Path, settings: QuantiseSettings, call: Call) ->
             scales[name] = table.scale()
             job.ranges[f"{name}/float"] = table.bounds
             job.result.metrics.update(prefixed(name, table.cost(settings)))
-        write_json(job.folder / "scales.json", scales)
-        write_manifest(job.folder, KIND, settings=settings.portable())
+        write_json(job.folder / SCALES, scales)
+        write_manifest(job.folder, QUANTISED, settings=settings.portable())
     return job.result
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+from embedlab.core.delimited import Table
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.tables import Table
 
 PARTS = ("head", "relation", "tail")
 SAY_WHICH = (

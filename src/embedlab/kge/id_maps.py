@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from embedlab.core.delimited import read_mapping
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.tables import read_mapping
 
 _NAMES = {
     "entity": ("entities.tsv", "entities.dict"),

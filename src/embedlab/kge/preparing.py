@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core.delimited import read_mapping
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import kind_of
 from embedlab.core.splits import data_files, given_splits
-from embedlab.core.tables import read_mapping
 from embedlab.kge import id_maps
 from embedlab.kge.doubts import warn_of_doubts
 from embedlab.kge.graph import SPLITS, Graph, Labels, distinct_rows, ids_among, renumbered

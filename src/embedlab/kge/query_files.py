@@ -3,8 +3,8 @@
 from itertools import takewhile
 from pathlib import Path
 
+from embedlab.core.delimited import column_key, open_table, read_mapping
 from embedlab.core.errors import EmbedlabError, suggest
-from embedlab.core.tables import column_key, open_table, read_mapping
 from embedlab.core.text import read_labels
 from embedlab.kge.graph import Labels
 from embedlab.kge.headers import PARTS, header_roles, named_parts

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core.delimited import Table, column_key, open_table
 from embedlab.core.errors import EmbedlabError, located, suggest
-from embedlab.core.tables import Table, column_key, open_table
 from embedlab.kge.graph import Triples
 from embedlab.kge.headers import PARTS, SAY_WHICH, header_roles, names_triples
 from embedlab.kge.settings import Pair, PrepareSettings

@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import mode
 from typing import TypeVar
 
+from embedlab.core.delimited import SEPARATORS, Row, column_key
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.tables import SEPARATORS, Row, column_key
 from embedlab.tagger.conllu import BLANK, UNIVERSAL_TAGS, Line
 from embedlab.tagger.entities import is_entity_tag
 

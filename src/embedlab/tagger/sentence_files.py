@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from embedlab.core.delimited import SAMPLE_LINES
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.tables import SAMPLE_LINES
 from embedlab.core.text import read_lines
 from embedlab.tagger.column_files import read_columns
 from embedlab.tagger.column_layout import find_layout, looks_like_columns

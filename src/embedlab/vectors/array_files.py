@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import read_array, read_json, write_json
+from embedlab.core.manifest import kind_of, read_array, read_json, write_json
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.labels import checked_labels
 
 log = logging.getLogger(__name__)
 
 GROUP_VALUES = 2**22
+QUANTISED, SCALES = "quantised vectors", "scales.json"
 
 
 def as_float32(array: NDArray[Any], path: Path, line: int | None = None) -> NDArray[np.float32]:
@@ -31,6 +32,10 @@ def read_matrix(path: Path) -> NDArray[np.float32]:
     if array.ndim != 2 or not array.size or array.dtype.kind not in "fiu":
         message = f"expected a matrix of numbers, found {array.dtype} of shape {array.shape}."
         raise EmbedlabError(message, path)
+    if kind_of(path.parent) == QUANTISED:
+        scales = read_json(path.with_name(SCALES), dict[str, dict[str, Any]])
+        if scale := scales.get(path.stem, {}).get("scale"):
+            return as_float32(array, path) * np.float32(scale)
     if array.dtype.kind != "f":
         log.warning(located(f"this holds {array.dtype}, which is read without any scale.", path))
     return as_float32(array, path)

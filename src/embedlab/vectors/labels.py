@@ -1,7 +1,6 @@
 """Checking labels, finding them, and respelling those that a format cannot hold."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.text import label_text
 
 NOT_IN_WORD = re.compile(r"[\x00-\x20]|^\ufeff|^$")
 """What a label cannot hold between spaces."""
@@ -71,7 +71,7 @@ class LabelIndex:
         """Spaces around it, and how its accents are composed, count only to tell labels apart."""
         if (row := self._rows.get(label)) is not None:
             return row
-        return self._loose_rows.get(_loose(label))
+        return self._loose_rows.get(label_text(label))
 
     def find(self, label: str, path: Path | None = None, line: int | None = None) -> int:
         if (row := self.get(label)) is None:
@@ -82,8 +82,4 @@ class LabelIndex:
 
     @cached_property
     def _loose_rows(self) -> dict[str, int]:
-        return {_loose(label): row for label, row in self._rows.items()}
-
-
-def _loose(label: str) -> str:
-    return unicodedata.normalize("NFC", label.strip())
+        return {label_text(label): row for label, row in self._rows.items()}

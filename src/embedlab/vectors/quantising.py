@@ -17,7 +17,6 @@ from embedlab.vectors.array_files import npy_labels
 from embedlab.vectors.neighbours import nearest_rows
 from embedlab.vectors.settings import QuantiseSettings
 
-KIND = "quantised vectors"
 NEIGHBOURS = 10
 
 

@@ -29,7 +29,7 @@ wn18rr/distmult:
   published: ".452 / .530"
 wn18rr/rescal:
   settings: {model: rescal, dim: 256, epochs: 12, validate_every: 6, batch_size: 256,
-             learning_rate: 0.3, relation_learning_rate: 0.1, regularisation: 0.1}
+             learning_rate: 0.3, relation_learning_rate: 0.015, regularisation: 0.07, dropout: 0.2}
   target: ".420 in 5 min"
   published: ".467 / .517"
 wn18rr/rotate:
@@ -63,6 +63,6 @@ wn18rr/transd:
 
 fb15k-237/complex:
   settings: {model: complex, dim: 384, epochs: 14, validate_every: 2, negatives: 1024,
-             regularisation: 0.05}
+             relation_learning_rate: 5, regularisation: 0.045}
   target: ".345 in 10 min"
   published: ".348 / .536"

@@ -3,6 +3,7 @@ import random
 import struct
 import zlib
 
+import numpy as np
 import pytest
 
 from embedlab.records import reading
@@ -16,12 +17,16 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(reading, "_BATCH_RECORDS", 4)
 
 
+def lists(rows):
+    return [ids.tolist() for ids in np.split(rows.ids, rows.bounds[1:-1])]
+
+
 def read(path, **options):
     """The (inputs, targets) that could be read, and the message if there is damage."""
     records = []
     try:
         for batch in read_shard(path, **options):
-            records += zip(batch.inputs.lists(), batch.targets.lists(), strict=True)
+            records += zip(lists(batch.inputs), lists(batch.targets), strict=True)
     except DamagedRecordError as error:
         return records, str(error)
     return records, None

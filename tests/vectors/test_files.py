@@ -139,7 +139,7 @@ def test_an_empty_label_and_one_that_ends_in_a_number(tmp_path):
         ("a.bin", b"99999999999 1\na \x00\x00\x80\xbf\n", "but 1 are whole"),
         ("a.bin", b"1 1\na \x00\x00\x80\xbf\nb ", "but more follow"),
         ("a.bin", b"\xba\x16\x4f\x2f\x0c\x00", "fastText"),
-        ("a.txt.gz", gzip.compress(b"a 1 2\n")[:-9], "not a whole gzip file"),
+        ("a.txt.gz", gzip.compress(b"a 1 2\n", mtime=0)[:-9], "not a whole gzip file"),
         ("a.parquet", b"PAR1", "not a whole Parquet file"),
         ("a.npy", b"\x93NUMPY", "not a whole array"),
         ("a.vectors.tsv", b"1\t2\n", "beside it, in a.metadata.tsv"),

@@ -95,7 +95,7 @@ class Sampler:
             batch = Batch(
                 side, anchors, relations[at], answers, weights[at], negatives, dropout=dropout
             )
-            yield self._candidates[side].complete(batch, rng) if self._candidates else batch
+            yield self._candidates[side].complete(batch) if self._candidates else batch
 
     def _shuffle(self, epoch: int) -> Ids:
         """[chunks, chunk_size] examples. The last chunk of each group is padded with -1."""
@@ -119,18 +119,21 @@ class _Candidates:
     """The sampled softmax's candidates: a batch's worth of answers, and the uniform draws."""
 
     def __init__(self, answers: Ids, entities: int, batch_size: int, recipe: Recipe) -> None:
-        self._answers, self._reciprocal = answers, recipe.reciprocal
+        self._reciprocal = recipe.reciprocal
         self._everyone = recipe.negatives >= entities
         share = np.bincount(answers, minlength=entities) / len(answers)
         missed = (1 - share) ** batch_size * (1 - 1 / entities) ** recipe.negatives
         chance = np.ones(entities) if self._everyone else 1 - missed
         self._corrections = -np.log(chance).astype(np.float32)
 
-    def complete(self, batch: Batch, rng: np.random.Generator) -> Batch:
+    def complete(self, batch: Batch) -> Batch:
         if self._everyone:
             candidates = np.arange(len(self._corrections))
         else:
-            candidates = np.union1d(self._popular(batch, rng), batch.negatives)
+            # With reciprocals, the given entities are as fair a sample as the answers. Among them
+            # each query meets its own entity, a strong rival that it would seldom draw.
+            popular = batch.anchors if self._reciprocal else batch.answers
+            candidates = np.union1d(popular, batch.negatives)
         own = np.stack([batch.anchors, batch.answers], axis=-1)
         columns = candidates.searchsorted(own).clip(max=len(candidates) - 1)
         return replace(
@@ -139,11 +142,3 @@ class _Candidates:
             corrections=self._corrections[candidates],
             own_columns=np.where(candidates[columns] == own, columns, -1),
         )
-
-    def _popular(self, batch: Batch, rng: np.random.Generator) -> Ids:
-        if batch.relations.shape != batch.anchors.shape:
-            # The entities of a few relations are not the fair sample that corrections assume.
-            return rng.choice(self._answers, batch.answers.size)
-        # With reciprocals, the given entities are as fair a sample as the answers. Among them
-        # each query meets its own entity, a strong rival that it would seldom draw.
-        return batch.anchors if self._reciprocal else batch.answers

@@ -42,6 +42,10 @@ class RESCAL(Model):
     def relation_dim(self) -> int:
         return self.dim * self.dim
 
+    def initial_relations(self, count: int, generator: torch.Generator) -> Tensor:
+        # From the identity, a symmetric relation is learnt at once.
+        return super().initial_relations(count, generator) + torch.eye(self.dim).flatten()
+
     def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
         matrix = relation.reshape(-1, self.dim, self.dim)
         return entity @ (matrix if side is Side.TAIL else matrix.mT)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -47,10 +47,6 @@ class IdRows:
 
     def head(self, count: int) -> Self:
         return type(self)(self.ids[: self.bounds[count]], self.bounds[: count + 1])
-
-    def lists(self) -> list[list[int]]:
-        ids = self.ids.tolist()
-        return [ids[start:stop] for start, stop in pairwise(self.bounds.tolist())]
 
     def rows_of(self, places: Ids) -> Ids:
         """The row in which each of these indices into `ids` lies."""

@@ -19,13 +19,15 @@ kge:
     graph: hpo
     model: complex
     dim: 128
-    epochs: 8
+    epochs: 5
+    negatives: 128
     regularisation: 0.005
   transe:
     graph: hpo
     model: transe
     dim: 128
-    epochs: 4
+    epochs: 2
+    negatives: 128
 
 predictions:
   fbn1:

@@ -3,12 +3,8 @@
 
 umls/default: {settings: {}, target: ".92 in 20 s"}
 
-codex-s/tuned:
-  settings: {epochs: 30, regularisation: 0.007}
-  target: ".45 in 2 min"
-  published: ".465 / .646"
-codex-s/complex: {settings: {model: complex}, target: &any ".33 in 2 min", published: ".465 / .646"}
-codex-s/distmult: {settings: {model: distmult}, target: *any}
+codex-s/complex: {settings: {model: complex}, target: ".45 in 2 min", published: ".465 / .646"}
+codex-s/distmult: {settings: {model: distmult}, target: &any ".33 in 2 min"}
 codex-s/rescal: {settings: {model: rescal}, target: *any, published: ".404 / .623"}
 codex-s/rotate: {settings: {model: rotate}, target: *any}
 codex-s/protate: {settings: {model: protate}, target: *any}

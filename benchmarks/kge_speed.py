@@ -70,7 +70,8 @@ def pykeen_model(name, norm, triples):
     from pykeen import losses, models
     from pykeen.triples import CoreTriplesFactory
 
-    logging.getLogger("pykeen").setLevel(logging.ERROR)
+    for name_of_logger in ("pykeen", "torch_max_mem"):
+        logging.getLogger(name_of_logger).setLevel(logging.ERROR)
     sizes = len(GRAPH.labels.entities), len(GRAPH.labels.relations)
     factory = CoreTriplesFactory.create(torch.from_numpy(triples).long(), *sizes)
     options = {

@@ -100,7 +100,8 @@ class TransH(TransE):
 
     def project(self, candidates: Tensor, relation: Tensor) -> Tensor:
         normal = torch.nn.functional.normalize(relation[..., self.dim :], dim=-1)
-        return torch.addcmul(candidates, _dots(candidates, normal), -normal)
+        along = (candidates * normal).sum(-1, keepdim=True)
+        return torch.baddbmm(candidates, along, normal, alpha=-1)
 
 
 class TransR(TransE):
@@ -126,13 +127,8 @@ class TransD(TransE):
 
     def project(self, candidates: Tensor, relation: Tensor) -> Tensor:
         vector, projector = candidates.chunk(2, dim=-1)
-        along = (vector * projector).sum(-1, keepdim=True)
-        return torch.addcmul(vector, along, relation[..., self.width :])
-
-
-def _dots(rows: Tensor, vector: Tensor) -> Tensor:
-    """[chunks or 1, m, dim] by [chunks, 1, dim] gives [chunks, m, 1], with no copy of the rows."""
-    return torch.einsum("cmd,cod->cmo", rows, vector)
+        along = (vector * projector).sum(-1, keepdim=True).expand(len(relation), -1, -1)
+        return torch.baddbmm(vector, along, relation[..., self.width :])
 
 
 MODELS: dict[str, type[Model]] = {

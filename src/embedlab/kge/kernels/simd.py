@@ -44,11 +44,12 @@ class Vector:
         return self._call("sqrt")
 
     def times_sign_of(self, other: "Vector") -> "Vector":
-        builder, zero = self.builder, _constant(0)
-        negative = builder.fcmp_ordered("<", other.value, zero)
-        signed = builder.select(negative, (-self).value, self.value)
-        nonzero = builder.fcmp_unordered("!=", other.value, zero)
-        return Vector(builder, builder.select(nonzero, signed, zero))
+        """By the sign bit, so zero has a sign. Either is a slope of |x| at that point."""
+        builder, words = self.builder, ir.VectorType(ir.IntType(32), LANES)
+        sign_bit = ir.Constant(words, [-(2**31)] * LANES)
+        signs = builder.and_(builder.bitcast(other.value, words), sign_bit)
+        flipped = builder.xor(builder.bitcast(self.value, words), signs)
+        return Vector(builder, builder.bitcast(flipped, _VECTOR))
 
     def pick(self, lanes: Iterable[int], then: "Vector | None" = None) -> "Vector":
         """Some lanes of this vector, followed by `then` if given."""

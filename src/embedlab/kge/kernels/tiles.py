@@ -112,21 +112,25 @@ def pull_tile(rows: int) -> Any:
         k: Any,
         out: Matrix,
     ) -> None:
+        def pull_on(formula: Formula, group: range, d: Any) -> None:
+            totals = {r: [Register(builder, x) for x in _halves(out, i, d, r)] for r in group}
+            own = {r: _halves(a, i, d, r) for r in group}
+            with for_range_slice(builder, i.type(0), count, i.type(1)) as (c, _):
+                other = _halves(b, builder.add(j, c), d, 0)
+                for r in group:
+                    pulls = formula.pull(weights.broadcast(i, builder.add(k, c), r), own[r], other)
+                    for total, pull in zip(totals[r], pulls, strict=True):
+                        total.add(pull)
+            for r in group:
+                for half, total in enumerate(totals[r]):
+                    out.store(i, d, r, half * LANES, total.get())
+
         for formula in _each_formula(builder, twin):
+            # A pull that reads the rows of `a` needs registers for them too.
+            size = rows if formula is _FORMULAS[Twin.DOT] else max(rows // 2, 1)
             with for_range_slice(builder, i.type(0), a.width, i.type(STEP)) as (d, _):
-                totals = [
-                    [Register(builder, x) for x in _halves(out, i, d, r)] for r in range(rows)
-                ]
-                with for_range_slice(builder, i.type(0), count, i.type(1)) as (c, _):
-                    other = _halves(b, builder.add(j, c), d, 0)
-                    for r in range(rows):
-                        weight = weights.broadcast(i, builder.add(k, c), r)
-                        pulls = formula.pull(weight, _halves(a, i, d, r), other)
-                        for total, pull in zip(totals[r], pulls, strict=True):
-                            total.add(pull)
-                for r in range(rows):
-                    for half, total in enumerate(totals[r]):
-                        out.store(i, d, r, half * LANES, total.get())
+                for first in range(0, rows, size):
+                    pull_on(formula, range(first, first + size), d)
 
     return instructions(emit)
 

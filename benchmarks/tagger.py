@@ -22,7 +22,7 @@ SPACY_BATCH_SIZES = (64, 256, 1000)
 
 
 def ewt(corpora: Path, work: Path, spacy_steps: int | None) -> None:
-    """Accuracy, time, memory and tagging speed on English."""
+    """Accuracy, time and memory on English."""
     corpus = tagger.read_corpus(corpora / "en_ewt")
     corpus.save(work / "corpus")
     # First, because a child's peak memory starts from that of its parent.
@@ -37,6 +37,15 @@ def ewt(corpora: Path, work: Path, spacy_steps: int | None) -> None:
     print("embedlab's dev upos:", ", ".join(f"{upos:.4f} at {s:.1f} s" for s, upos in curve))
     if seconds := next((s for s, upos in curve if upos >= best.scores["pos_acc"]), None):
         _show("embedlab reaches it", {"seconds": seconds, "times sooner": best.seconds / seconds})
+
+
+def speed(corpora: Path, work: Path, spacy_steps: int | None) -> None:
+    """Tagging speed on English. It does not depend on how long a model has trained."""
+    import tagger_spacy
+
+    corpus = tagger.read_corpus(corpora / "en_ewt")
+    tagger.train(corpus, tagger.TrainSettings(epochs=1)).save(work / "model")
+    tagger_spacy.train(replace(corpus, dev=corpus.dev[:100]), work / "spacy", spacy_steps or 200)
     _tagging_speed(corpus, work)
 
 
@@ -119,12 +128,12 @@ def _tagging_speed(corpus: tagger.Corpus, work: Path) -> None:
             start = time.perf_counter()
             tag(model, test)
             speeds[name].append(sum(map(len, test)) / (time.perf_counter() - start))
-    speed = {name: statistics.median(values) for name, values in speeds.items()}
-    _show("words a second", speed)
-    best_batch = max(value for name, value in speed.items() if name.startswith("spaCy batch"))
+    median = {name: statistics.median(values) for name, values in speeds.items()}
+    _show("words a second", median)
+    best_batch = max(value for name, value in median.items() if name.startswith("spaCy batch"))
     ratios = {
-        "batch": speed["embedlab batch"] / best_batch,
-        "single": speed["embedlab single"] / speed["spaCy single"],
+        "batch": median["embedlab batch"] / best_batch,
+        "single": median["embedlab single"] / median["spaCy single"],
     }
     _show("times spaCy's speed", ratios)
 
@@ -135,7 +144,7 @@ def _show(title: str, figures: dict[str, float]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ewt, languages, small, entities)}
+    parts = {part.__name__: part for part in (ewt, speed, languages, small, entities)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--spacy-steps", type=int, help="by default, as its preset stops")

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab_cli import arrays, kge, project, records, seedot, tagger, vectors
+from embedlab_cli import arrays, kge, project, records, runs, seedot, tagger, vectors
 from embedlab_cli.output import show_logs
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(project.app)
+app.add_typer(runs.app, name="runs")
 app.add_typer(kge.app, name="kge")
 app.add_typer(tagger.app, name="tagger")
 app.add_typer(records.app, name="records")

@@ -1,0 +1,1 @@
+"""Graph models and taggers as MLflow models."""

@@ -25,7 +25,7 @@ def test_flags_beat_the_entry_which_beats_the_defaults(embedlab, workdir, client
     run = client.get_run(result["run_id"])
     expected = {"dim": "4", "epochs": "1", "learning_rate": "0.1", "model": "complex"}
     assert expected.items() <= run.data.params.items()
-    assert run.info.run_name == "small"
+    assert run.info.run_name.startswith("small: ")
 
 
 @pytest.mark.parametrize(

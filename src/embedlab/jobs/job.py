@@ -21,9 +21,10 @@ from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import all_on_disk, is_run_uri, open_store
 from embedlab.jobs.report import Report
 from embedlab.project.git import current_commit
-from embedlab.project.hashes import dvc_hash
+from embedlab.project.hashes import dvc_hash, file_hashes, folder_hash
 from embedlab.project.root import state_folder
 from embedlab.project.stage import check_stage, stage_tags
+from embedlab.tracking.lineage import file_tags
 
 if TYPE_CHECKING:
     from embedlab.tracking.run import Run
@@ -84,10 +85,13 @@ def running(
         hashes = {role: dvc_hash(path) for role, path in local.items()}
         checkpoints = state_folder() / "checkpoints" / _key(kind, settings, hashes, out)
         name = call.name or (out or next(iter(named.values()))).name
-        run = stack.enter_context(_recorded(kind, name, checkpoints if out else None))
+        title = _title(name, getattr(settings, "model", None), inputs)
+        run = stack.enter_context(_recorded(kind, title, checkpoints if out else None))
+        run.tag({"embedlab.name": name})
         run.settings(settings.model_dump(mode="json", exclude_none=True, exclude=set(unlogged)))
         for role, path in named.items():
             run.input(role, path, hashes[role])
+        run.link([(role, str(path), hashes[role]) for role, path in named.items()])
 
         report, result = Report(), Result(run_id=run.id)
         reporter = Reporters(call.reporter, run, report)
@@ -100,7 +104,8 @@ def running(
         output.close()
         if out:
             result.outputs["out"] = str(out)
-            run.tag({"output.path": str(out), "output.hash": dvc_hash(out)})
+            files = file_hashes(out)
+            run.tag({"output.path": str(out), "output.hash": folder_hash(files)} | file_tags(files))
             if publish_as:
                 run.attach(out, publish_as)
         run.attach(attachments)
@@ -140,6 +145,17 @@ def _recorded(kind: str, name: str, checkpoints: Path | None) -> Iterator["Run"]
     finally:
         if checkpoints and (finished or not resumable()):
             shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def _title(name: str, model: str | None, inputs: Mapping[str, Path]) -> str:
+    """Such as `small: rotate on hpo`, after the name of the DVC experiment if there is one."""
+    first, *others = [Path(path).name for role, path in inputs.items() if "_" not in role] or [""]
+    parts = [model, first] if model else [first, *others[:1]]
+    what = " on ".join(part for part in parts if part)
+    if name == first:
+        name, what = what, ""
+    title = f"{name}: {what}" if what else name
+    return " ".join(filter(None, [stage_tags().get("dvc.exp_name"), title]))
 
 
 def _provenance() -> dict[str, str]:

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from embedlab.core.settings import setting
+from embedlab.jobs.registry_settings import RegistrySettings
 from embedlab.tagger.settings import PrepareSettings, TrainSettings
 
 
-class TaggerTrainSettings(TrainSettings, PrepareSettings):
+class TaggerTrainSettings(RegistrySettings, TrainSettings, PrepareSettings):
     """How a tagger is trained, and how its corpus is read if it is not yet prepared."""
 
     vectors: Path | None = setting(

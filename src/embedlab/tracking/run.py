@@ -15,6 +15,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from mlflow.exceptions import MlflowException
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.tracking.lineage import link_tags
 from embedlab.tracking.store import Store, explained
 
 log = logging.getLogger(__name__)
@@ -80,6 +81,10 @@ class Run:
         with self._forgiving():
             context = [InputTag("mlflow.data.context", role)]
             self._client.log_inputs(self.id, [DatasetInput(dataset, context)])
+
+    def link(self, inputs: list[tuple[str, str, str]]) -> None:
+        with self._forgiving():
+            self.tag(link_tags(self._client, inputs))
 
     def attach(self, folder: Path, under: str | None = None) -> None:
         with self._forgiving():

@@ -40,6 +40,7 @@ def prepare(
     flags=[
         *("model", "norm", "dim", "epochs", "max_seconds", "batch_size", "negatives", "loss"),
         *("learning_rate", "workers", "device", "engine", "seed", "init_from", "encoding"),
+        "register_as",
     ],
 )
 def train(

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.fingerprints import as_tags
 from embedlab.core.manifest import kind_of
 from embedlab.core.reporter import Metrics
 from embedlab.core.sheets import write_csv
@@ -114,6 +115,7 @@ def _mrr_by_relation(evaluation: evaluating.Evaluation) -> Metrics:
 
 def _record(job: Job, evaluation: evaluating.Evaluation) -> None:
     job.result.metrics.update(evaluation.metrics)
+    job.run.tag(as_tags(evaluation.fingerprints))
     if rows := evaluation.by_relation:
         write_csv(job.attachments / "by_relation.csv", list(rows[0]), rows)
         draw_by_relation(rows, job.attachments / "by_relation.png")

@@ -6,10 +6,11 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from embedlab.core.settings import Bits, setting
+from embedlab.jobs.registry_settings import RegistrySettings
 from embedlab.kge.settings import AnswerSettings, ComputeSettings, PrepareSettings, TrainSettings
 
 
-class KgeTrainSettings(PrepareSettings, TrainSettings):
+class KgeTrainSettings(RegistrySettings, PrepareSettings, TrainSettings):
     init_from: Path | None = setting(
         None, "An earlier model, as a folder or a runs:/ URI. Labels it knows keep their vectors."
     )

@@ -12,6 +12,7 @@ import numpy as np
 
 from embedlab.core.devices import find_device
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.fingerprints import fingerprint
 from embedlab.core.reporter import SILENT, Metrics, Reporter, metric_word, prefixed
 from embedlab.kge.engines import engine_for
 from embedlab.kge.graph import Graph, Labels, Triples, distinct_rows, is_among
@@ -29,6 +30,8 @@ class Evaluation:
     metrics: Metrics
     by_relation: list[dict[str, Any]]
     """A row for each split, relation and direction. A relation of None stands for all."""
+    fingerprints: dict[str, str]
+    """Of the triples that were ranked, under the prefix of their metrics."""
 
 
 def evaluate(
@@ -64,7 +67,7 @@ def evaluate(
     restriction = restriction_name(candidates, relations)
 
     metrics: Metrics = {}
-    rows = []
+    rows, fingerprints = [], {}
     for split in splits:
         start = time.perf_counter()
         own = graph.split(split)
@@ -86,8 +89,12 @@ def evaluate(
             "seconds": time.perf_counter() - start,
         }
         metrics |= prefixed(split + restriction, found)
+        fingerprints[split + restriction] = fingerprint(
+            (labels.entities[h], labels.relations[r], labels.entities[t])
+            for h, r, t in triples[chosen].tolist()
+        )
         rows += [{"split": split} | row for row in _breakdown(ranks, labels)]
-    return Evaluation(metrics, rows)
+    return Evaluation(metrics, rows, fingerprints)
 
 
 def _refuse_unknown(own: Triples, translated: Triples, labels: Labels, split: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from core.sealing import reseal
 from embedlab import EmbedlabError
 from embedlab.kge import load
 from kge.graphs import facts, random_graph, random_model
@@ -136,5 +137,7 @@ def test_with_out_it_is_a_job_and_text_stays_text(saved, embedlab, workdir, clie
 def test_a_spoilt_model_is_refused_by_name(saved, workdir, file, spoil, message):
     path = workdir / "m" / file
     path.write_bytes(spoil(path.read_bytes()))
+    if file != "manifest.json":
+        reseal(workdir / "m")
     with pytest.raises(EmbedlabError, match=message):
         load("m")

@@ -7,6 +7,7 @@ import unicodedata
 import numpy as np
 import pytest
 
+from core.sealing import reseal
 from embedlab import EmbedlabError
 from embedlab.tagger import Example, evaluate, load
 from embedlab.tagger.settings import TagSettings
@@ -186,5 +187,6 @@ def test_a_loaded_tagger_is_the_saved_one(tag, toy_folder, toy_tagger):
 )
 def test_a_damaged_folder_is_refused(toy_folder, tmp_path, name, content, blamed):
     write(shutil.copytree(toy_folder, tmp_path / "model") / name, content)
+    reseal(tmp_path / "model")
     with pytest.raises(EmbedlabError, match=blamed):
         load(tmp_path / "model")

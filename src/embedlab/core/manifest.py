@@ -5,6 +5,7 @@ from pathlib import Path
 from tokenize import TokenError
 from typing import Any, Literal
 
+import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
@@ -13,6 +14,9 @@ from embedlab.core.errors import EmbedlabError
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
+SEALED_KINDS = ("graph model", "tagger")
+"""Their manifests vouch for every file. Data and exports are left for users to edit."""
+_ALTERED = "this is cut short or altered{}. Restore it, as with `dvc checkout`, or train again."
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -67,8 +71,13 @@ def read_floats(path: Path, shape: tuple[int, ...]) -> NDArray[np.float32]:
 
 
 def write_manifest(folder: Path, kind: str, **details: Any) -> None:
-    head = {"format": "embedlab", "format_version": FORMAT_VERSION, "kind": kind}
-    write_json(folder / MANIFEST, head | details)
+    """Call this last: the manifest of a model records the files that are in `folder` by then."""
+    manifest = {"format": "embedlab", "format_version": FORMAT_VERSION, "kind": kind} | details
+    if kind in SEALED_KINDS:
+        names = (p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+        manifest["files"] = {n: _fingerprint(folder / n) for n in sorted(names) if n != MANIFEST}
+        manifest["crc32c"] = _own_checksum(manifest)
+    write_json(folder / MANIFEST, manifest)
 
 
 def kind_of(folder: Path) -> str | None:
@@ -94,4 +103,49 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
             "Upgrade embedlab."
         )
         raise EmbedlabError(message, folder / MANIFEST)
+    if kind in SEALED_KINDS:
+        for name, expected in _vouched_for(folder, manifest).items():
+            _verify(folder / name, expected)
     return manifest
+
+
+def verify_file(path: Path) -> None:
+    """Refuse a damaged file of a model, such as its `entities.npy`, that is read on its own."""
+    try:
+        sealed = path.is_file() and kind_of(path.parent) in SEALED_KINDS
+    except (EmbedlabError, OSError):  # a manifest of someone else's
+        return
+    if sealed:
+        for name, expected in _vouched_for(path.parent, read_json(path.parent / MANIFEST)).items():
+            if Path(name).stem == path.stem:  # a table's labels are read with it
+                _verify(path.parent / name, expected)
+
+
+def _vouched_for(folder: Path, manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest.get("crc32c") != _own_checksum(manifest):
+        raise EmbedlabError(_ALTERED.format(""), folder / MANIFEST)
+    return dict(manifest["files"])
+
+
+def _verify(path: Path, expected: dict[str, Any]) -> None:
+    if not path.is_file():
+        raise EmbedlabError("this file of the model is missing.", path)
+    if (size := path.stat().st_size) != expected["bytes"]:
+        sizes = f": it has {size:,} bytes, not {expected['bytes']:,}"
+        raise EmbedlabError(_ALTERED.format(sizes), path)
+    if _fingerprint(path) != expected:
+        raise EmbedlabError(_ALTERED.format(f": its checksum is not that in {MANIFEST}"), path)
+
+
+def _fingerprint(path: Path) -> dict[str, Any]:
+    checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while block := file.read(1 << 18):
+            checksum = google_crc32c.extend(checksum, block)
+    return {"bytes": path.stat().st_size, "crc32c": f"{checksum:08x}"}
+
+
+def _own_checksum(manifest: dict[str, Any]) -> str:
+    """Settings such as the margin change a model's answers, so they are vouched for too."""
+    rest = {key: value for key, value in manifest.items() if key != "crc32c"}
+    return f"{google_crc32c.value(json.dumps(rest, sort_keys=True).encode()):08x}"

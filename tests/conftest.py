@@ -80,8 +80,9 @@ def embedlab(workdir, monkeypatch, capsys):
             return Outcome(1, out, err + code)
         return Outcome(code or 0, out, err)
 
-    on_term = signal.getsignal(signal.SIGTERM)
+    on_term, on_unraisable = signal.getsignal(signal.SIGTERM), sys.unraisablehook
     yield run
     signal.signal(signal.SIGTERM, on_term)
+    sys.unraisablehook = on_unraisable
     logger = logging.getLogger("embedlab")
     logger.handlers, logger.propagate = [], True

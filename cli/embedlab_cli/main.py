@@ -1,17 +1,32 @@
 """The entry point: signals, errors and exit statuses."""
 
+import atexit
+import gc
 import io
 import os
 import signal
 import sys
+import threading
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
 import typer
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab_cli import arrays, kge, project, records, runs, seedot, tagger, vectors
+from embedlab.project.root import has_journals
+from embedlab_cli import arrays, kge, project, records, runs, seedot, sync, tagger, vectors
 from embedlab_cli.output import show_logs
+
+
+def _close_orphans(*_: Any, **__: Any) -> None:
+    """Jobs do this as they start. Any other command does it once it has answered."""
+    with suppress(OSError):  # a project that this user may only read
+        if has_journals():
+            from embedlab.jobs.recovery import catch_up
+
+            catch_up(only_after_kill=True)
+
 
 app = typer.Typer(
     help="Trained, evaluated and traceable embeddings from a knowledge graph or a tagged corpus.",
@@ -19,8 +34,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    result_callback=_close_orphans,
 )
 app.add_typer(project.app)
+runs.app.command()(sync.sync)
 app.add_typer(runs.app, name="runs")
 app.add_typer(kge.app, name="kge")
 app.add_typer(tagger.app, name="tagger")
@@ -32,6 +49,10 @@ app.add_typer(seedot.app, name="seedot")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _stop)
+    sys.unraisablehook = _repeat_lost_stop
+    # Searching PyTorch's million objects for cycles takes a second, on import and again on exit.
+    gc.set_threshold(2000, 20, 100)
+    atexit.register(gc.freeze)
     show_logs()
     _watch_standard_output()
     try:
@@ -68,3 +89,13 @@ def _watch_standard_output() -> None:
 def _stop(number: int, frame: FrameType | None) -> None:
     """Unwind as Ctrl-C does, so that the run is marked KILLED and workers are stopped."""
     raise SystemExit(128 + number)
+
+
+def _repeat_lost_stop(lost: Any) -> None:
+    """Python drops an exception that a signal raises inside a finaliser or a callback from C."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+    elif isinstance(lost.exc_value, SystemExit) and lost.exc_value.code:
+        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGTERM)).start()
+    else:
+        sys.__unraisablehook__(lost)

@@ -14,6 +14,21 @@ def test_a_second_writer_is_refused(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["out"]
 
 
+def test_a_save_into_a_folder_that_is_being_filled_is_no_second_writer(tmp_path):
+    with atomic_folder(tmp_path / "out") as folder, atomic_folder(folder) as inner:
+        assert inner == folder
+        write_manifest(inner, "graph")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+
+
+def test_an_output_of_another_kind_is_kept(tmp_path):
+    write_manifest(tmp_path, "graph")
+    with pytest.raises(EmbedlabError, match="'graph', not 'corpus'"):  # noqa: SIM117
+        with atomic_folder(tmp_path) as folder:
+            write_manifest(folder, "corpus")
+    assert kind_of(tmp_path) == "graph"
+
+
 def test_an_output_set_aside_by_a_killed_writer_comes_back(tmp_path):
     for name in (".out.earlier", ".out.partial"):
         (tmp_path / name).mkdir()

@@ -1,15 +1,14 @@
 """The job wrapper, through the command line and a real MLflow store."""
 
 import json
-import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
 
 from embedlab.project.hashes import dvc_hash
+from jobs.watching import contents, runs
 from kge.graphs import write_shop
 
 TRAIN = "kge train shop.tsv --dim 16 --epochs 4 -S validate_every=1 -S patience=999"
@@ -18,16 +17,6 @@ TRAIN = "kge train shop.tsv --dim 16 --epochs 4 -S validate_every=1 -S patience=
 @pytest.fixture(autouse=True)
 def shop(workdir):
     return write_shop(workdir / "shop.tsv")
-
-
-def runs(client):
-    return client.search_runs(
-        [experiment.experiment_id for experiment in client.search_experiments()]
-    )
-
-
-def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
 def test_a_run_holds_everything(embedlab, client, workdir):
@@ -56,7 +45,7 @@ def test_a_run_holds_everything(embedlab, client, workdir):
     assert [i.dataset.digest for i in run.inputs.dataset_inputs] == [dvc_hash(workdir / "shop.tsv")]
 
     client.download_artifacts(run.info.run_id, "", str(artifacts := workdir / "artifacts"))
-    assert contents(artifacts / "model") == contents(workdir / "m")
+    assert contents(artifacts / "model").items() >= contents(workdir / "m").items()
     assert (artifacts / "by_relation.png").read_bytes().startswith(b"\x89PNG")
     assert "test,buys,head," in (artifacts / "by_relation.csv").read_text()
     arrays = {path.stem: np.load(path) for path in (workdir / "m").glob("*.npy")}
@@ -88,6 +77,7 @@ def test_out_never_replaces_users_files_or_an_input(embedlab, workdir):
     assert "not an output of embedlab's" in embedlab("kge prepare shop.tsv --out mine").err
     embedlab("kge prepare shop.tsv --out g")
     assert "would delete g" in embedlab("kge train g --out g").err
+    assert "of kind 'graph', not 'graph model'" in embedlab("kge train shop.tsv --out g").err
     assert (workdir / "mine/manifest.json").exists()
     assert (workdir / "g/train.npy").exists()
 
@@ -124,32 +114,6 @@ def test_restricted_metrics_reach_mlflow_whatever_the_label(embedlab, client, sh
     )
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_a_killed_training_resumes_in_its_run(embedlab, client, workdir, stop):
-    command = f"{TRAIN} --epochs 300 -S checkpoint_seconds=0"
-    process = subprocess.Popen(["embedlab", *command.split(), "--out", "m"])
-    while not list(workdir.glob(".embedlab/checkpoints/*/state.safetensors")):
-        assert process.poll() is None
-        time.sleep(0.01)
-    process.send_signal(stop)
-    process.wait()
-    assert not (workdir / "m").exists()
-    if stop == signal.SIGTERM:
-        assert [run.info.status for run in runs(client)] == ["KILLED"]
-
-    assert embedlab(f"{command} --out unbroken").status == 0
-    killed = runs(client)[-1].info
-    assert killed.status == "KILLED"  # after SIGKILL, the next job closes the run
-    resumed = embedlab(f"{command} --out m --json")
-    assert "Resuming after epoch" in resumed.err
-    assert resumed.json["run_id"] == killed.run_id
-    assert client.get_run(killed.run_id).info.status == "FINISHED"
-    steps = [point.step for point in client.get_metric_history(killed.run_id, "train/loss")]
-    assert sorted(steps) == list(range(1, 301))
-    assert contents(workdir / "m") == contents(workdir / "unbroken")
-    assert not list(workdir.glob(".embedlab/checkpoints/*")) + list(workdir.glob(".m.*"))
-
-
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
@@ -176,7 +140,7 @@ def test_help_and_light_jobs_load_no_heavy_library():
         return {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
     assert not loaded("kge", "train", "--help") & {"torch", "numba", "numpy", "mlflow", "dvc"}
-    assert loaded("kge", "prepare", "shop.tsv", "--out", "g") & {"torch", "mlflow"} == {"mlflow"}
+    assert not loaded("kge", "prepare", "shop.tsv", "--out", "g") & {"torch", "mlflow"}
 
 
 def test_a_closed_pipe_ends_quietly(embedlab):

@@ -16,10 +16,11 @@ class Call:
     reporter: Reporter = SILENT
 
 
-@dataclass(frozen=True)
+@dataclass
 class Result:
     metrics: Metrics = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)
     run_id: str | None = None
+    """Known once the job has ended, unless the store could not be reached."""
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """Rows to show the user, under the key that they get in `--json`."""

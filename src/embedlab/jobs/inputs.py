@@ -3,19 +3,22 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from embedlab.core.atomic import scratch_folder
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.manifest import verify_file
+from embedlab.jobs.recovery import catch_up
 from embedlab.project.root import project_root, state_folder
+from embedlab.serving.packaging import remove_package
+from embedlab.tracking.store import Store, server_of
 
-if TYPE_CHECKING:
-    from embedlab.tracking.store import Store
 
-
-def open_store() -> "Store":
-    from embedlab.tracking.store import Store  # importing MLflow takes seconds
-
-    return Store(project_root(), state_folder())
+def open_store() -> Store:
+    """The store in use, with the runs that were waiting for it."""
+    root = project_root()
+    store = Store(root, state_folder(), server_of(root))
+    catch_up()
+    return store
 
 
 def numbered(role: str, paths: Sequence[Path]) -> dict[str, Path]:
@@ -32,15 +35,19 @@ def on_disk(path: Path) -> Iterator[Path]:
     """`path` itself, or a temporary copy of what a `runs:/` URI names."""
     if is_run_uri(path):
         # The whole output, since a file such as a matrix has its labels beside it.
-        with open_store().downloaded("/".join(path.parts[:3])) as copy:
+        with scratch_folder() as folder:
+            copy = open_store().download("/".join(path.parts[:3]), folder)
+            remove_package(copy)
             if not (local := copy.joinpath(*path.parts[3:])).exists():
                 raise EmbedlabError("the run has no such artifact.", path)
+            verify_file(local)
             yield local
     elif not path.exists():
         raise EmbedlabError("no such file or folder.", path)
     elif not (path.is_file() or path.is_dir()):
         raise EmbedlabError("inputs are read more than once, so save this stream to a file.", path)
     else:
+        verify_file(path)
         yield path
 
 

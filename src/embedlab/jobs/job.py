@@ -1,33 +1,43 @@
 """The wrapper that gives every job its run, its atomic output, its ranges and its result."""
 
+import getpass
 import hashlib
 import json
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from embedlab.core.atomic import atomic_folder
+from embedlab.core.atomic import atomic_folder, require_writable, scratch_folder, watching_scraps
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import write_json
 from embedlab.core.ranges import Ranges, folder_ranges
 from embedlab.core.reporter import Reporter, Reporters
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
-from embedlab.jobs.inputs import all_on_disk, is_run_uri, open_store
+from embedlab.jobs.inputs import all_on_disk, is_run_uri
+from embedlab.jobs.publishing import output_tags, publish
+from embedlab.jobs.recovery import close_orphans, is_resumable, open_spool, portable_path
 from embedlab.jobs.report import Report
 from embedlab.project.git import current_commit
-from embedlab.project.hashes import dvc_hash, file_hashes, folder_hash
+from embedlab.project.hashes import dvc_hash
 from embedlab.project.root import state_folder
 from embedlab.project.stage import check_stage, stage_tags
-from embedlab.tracking.lineage import file_tags
+from embedlab.tracking.run import Run
 
-if TYPE_CHECKING:
-    from embedlab.tracking.run import Run
+OUTPUT_KINDS = {
+    "kge prepare": "graph",
+    "kge train": "graph model",
+    "kge import": "graph model",
+    "tagger prepare": "corpus",
+    "tagger train": "tagger",
+    "records build": "records",
+}
+"""What the long jobs write, so that an `out` of another kind is refused before their work."""
 
 S = TypeVar("S", bound=Settings)
 
@@ -44,8 +54,9 @@ class Job:
     """Files put here become artifacts of the run, and are no part of the output."""
     checkpoints: Path
     """Where a training keeps its state. It is there again when the same job is rerun."""
+    out: Path | None
     reporter: Reporter
-    run: "Run"
+    run: Run
     result: Result
     """The body fills in the metrics."""
     ranges: Ranges = field(default_factory=dict)
@@ -54,6 +65,10 @@ class Job:
     def local(self, settings: S) -> S:
         """`settings`, with each file that it names as a path on disk."""
         return settings.model_copy(update={key: self.inputs[key] for key in settings.files()})
+
+    def require_space(self, size: int) -> None:
+        """Stop now, not after the work, if the disk has no room for an output of `size` bytes."""
+        require_writable(self.folder, size, shown=self.out)
 
 
 @contextmanager
@@ -74,76 +89,81 @@ def running(
     """
     named = {**inputs, **settings.files()}
     _refuse_overlap(out, [*named.values(), *filter(None, [call.report])])
-    with ExitStack() as stack:
+    result = Result()
+    with _recorded(result) as run, ExitStack() as stack:
         local = stack.enter_context(all_on_disk(named))
         check_stage([path for path in named.values() if not is_run_uri(path)])
         if call.report:
-            call.report.mkdir(parents=True, exist_ok=True)
-        attachments = stack.enter_context(_scratch_folder())
+            require_writable(call.report)
+        attachments = stack.enter_context(scratch_folder())
         output = stack.enter_context(ExitStack())
-        folder = output.enter_context(atomic_folder(out) if out else _scratch_folder())
+        building = atomic_folder(out, OUTPUT_KINDS.get(kind)) if out else scratch_folder()
+        folder = output.enter_context(building)
         hashes = {role: dvc_hash(path) for role, path in local.items()}
         checkpoints = state_folder() / "checkpoints" / _key(kind, settings, hashes, out)
+        run_key = stack.enter_context(_resuming(checkpoints, run)) if out else uuid.uuid4().hex
         name = call.name or (out or next(iter(named.values()))).name
-        title = _title(name, getattr(settings, "model", None), inputs)
-        run = stack.enter_context(_recorded(kind, title, checkpoints if out else None))
-        run.tag({"embedlab.name": name})
+        run.start(kind, _title(name, getattr(settings, "model", None), inputs), run_key)
+        run.tag({"embedlab.name": name} | _provenance())
+        run.inputs([(role, str(path), hashes[role]) for role, path in named.items()])
         run.settings(settings.model_dump(mode="json", exclude_none=True, exclude=set(unlogged)))
-        for role, path in named.items():
-            run.input(role, path, hashes[role])
-        run.link([(role, str(path), hashes[role]) for role, path in named.items()])
 
-        report, result = Report(), Result(run_id=run.id)
+        report = Report()
         reporter = Reporters(call.reporter, run, report)
-        job = Job(local, folder, attachments, checkpoints, reporter, run, result)
+        job = Job(local, folder, attachments, checkpoints, out, reporter, run, result)
         yield job
 
         if ranges := folder_ranges(folder, skip=job.ranges) | job.ranges:
-            write_json(folder / "ranges.json", ranges)
             write_json(attachments / "ranges.json", ranges)
+            write_json(folder / "ranges.json", ranges)
+        # The body may have taken the model from an earlier one, or copied its files elsewhere.
+        tags = {"mlflow.runName": _title(name, run.params.get("model"), inputs)}
+        if written := out or result.outputs.get("out"):
+            tags |= output_tags(folder, written)
         output.close()
+        run.tag(tags)
+        run.results(result.metrics)
+        run.attach(attachments)
         if out:
             result.outputs["out"] = str(out)
-            files = file_hashes(out)
-            run.tag({"output.path": str(out), "output.hash": folder_hash(files)} | file_tags(files))
             if publish_as:
-                run.attach(out, publish_as)
-        run.attach(attachments)
-        run.results(result.metrics)
+                publish(run, out, publish_as, getattr(settings, "register_as", None))
         if call.report:
             report.write(call.report, result.metrics)
             result.outputs["report"] = str(call.report)
 
 
 @contextmanager
-def _recorded(kind: str, name: str, checkpoints: Path | None) -> Iterator["Run"]:
-    """A run that ends with its true status. A job that left a checkpoint carries on in its run."""
-    from embedlab.tracking.run import Run  # importing MLflow takes seconds
-
-    def resumable() -> bool:
-        return checkpoints is not None and any(checkpoints.glob("*.safetensors"))
-
-    id_file = checkpoints and checkpoints / "run_id"
-    earlier = id_file.read_text() if id_file and id_file.exists() and resumable() else None
-    run = Run(open_store(), kind, name, resume=earlier)
-    finished = False
+def _recorded(result: Result) -> Iterator[Run]:
+    """A run that ends with its true status, and that lists what a kill would leave behind."""
+    spool = open_spool()
+    close_orphans(spool)
+    run = Run(spool)
     try:
-        if id_file:
-            id_file.parent.mkdir(parents=True, exist_ok=True)
-            id_file.write_text(run.id)
-        run.tag(_provenance())
-        yield run
+        with watching_scraps(lambda scrap: run.note("scrap", portable_path(scrap))):
+            yield run
     except Exception as error:
         run.end("FAILED", reason=str(error))
         raise
     except BaseException:
         run.end("KILLED")
         raise
-    else:
+    result.run_id = run.end("FINISHED")
+
+
+@contextmanager
+def _resuming(checkpoints: Path, run: Run) -> Iterator[str]:
+    """The key of the job's run. One that finds a checkpoint carries on in the run that left it."""
+    run.note("checkpoints", portable_path(checkpoints))
+    key_file, finished = checkpoints / "run_key", False
+    try:
+        if not (is_resumable(checkpoints) and key_file.exists()):
+            checkpoints.mkdir(parents=True, exist_ok=True)
+            key_file.write_text(uuid.uuid4().hex)
+        yield key_file.read_text()
         finished = True
-        run.end("FINISHED")
     finally:
-        if checkpoints and (finished or not resumable()):
+        if finished or not is_resumable(checkpoints):
             shutil.rmtree(checkpoints, ignore_errors=True)
 
 
@@ -162,12 +182,14 @@ def _provenance() -> dict[str, str]:
     tags = {"embedlab.version": metadata.version("embedlab"), "mlflow.source.name": "embedlab"}
     if commit := current_commit():
         tags["mlflow.source.git.commit"] = commit
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        tags["mlflow.user"] = getpass.getuser()
     return tags | stage_tags()
 
 
 def _key(kind: str, settings: Settings, hashes: Mapping[str, str], out: Path | None) -> str:
     """Equal for two jobs only if one can carry on from the other's checkpoint."""
-    job = [kind, settings.model_dump(mode="json"), hashes, str(out and out.resolve())]
+    job = [kind, settings.model_dump(mode="json"), hashes, out and portable_path(out.resolve())]
     digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode())
     for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
@@ -179,9 +201,3 @@ def _refuse_overlap(out: Path | None, others: list[Path]) -> None:
         if out and path.resolve().is_relative_to(out.resolve()):
             message = f"replacing this output would delete {path}. Choose another output folder."
             raise EmbedlabError(message, out)
-
-
-@contextmanager
-def _scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="embedlab-") as folder:
-        yield Path(folder)

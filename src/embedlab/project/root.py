@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+_STATE = ".embedlab"
+
 
 def project_root() -> Path:
     """The folder that holds the runs: the DVC project around the working folder, or that folder.
@@ -15,9 +17,14 @@ def project_root() -> Path:
     return next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), here)
 
 
+def has_journals() -> bool:
+    """Whether any run is under way or undelivered. Asking creates nothing."""
+    return any((project_root() / _STATE).glob("runs/*"))
+
+
 def state_folder() -> Path:
-    """A folder for checkpoints and locks, which Git ignores."""
-    folder = project_root() / ".embedlab"
+    """A folder for checkpoints, locks and the journals of runs, which Git ignores."""
+    folder = project_root() / _STATE
     folder.mkdir(exist_ok=True)
     if not (ignore := folder / ".gitignore").exists():
         ignore.write_text("*\n")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
+from itertools import count, islice
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mlflow.entities import Run
 
 _TAG_LENGTH = 5000  # the most that every kind of store keeps
+_MOST_LINKS = 20  # each takes several searches, and a job may read a thousand shards
 
 
 def file_tags(hashes: Mapping[str, str]) -> dict[str, str]:
@@ -46,7 +47,7 @@ def makers(client: "MlflowClient", digest: str) -> list["Run"]:
 def link_tags(client: "MlflowClient", inputs: Iterable[Sequence[str]]) -> dict[str, str]:
     """For inputs given as (role, path, hash): who made each, and a description that links there."""
     tags, lines = {}, []
-    for role, path, digest in inputs:
+    for role, path, digest in islice(inputs, _MOST_LINKS):
         line = f"- {_plain(role)}: {_plain(path)}"
         for maker in makers(client, digest)[:1]:
             info = maker.info

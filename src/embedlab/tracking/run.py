@@ -1,64 +1,56 @@
-"""One MLflow run, from its start to its true status."""
+"""One MLflow run, as its job sees it."""
 
-import contextlib
-import getpass
 import json
 import logging
-import socket
+import shutil
 import time
-from collections.abc import Iterator, Mapping
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-import psutil
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
-
-from embedlab.core.errors import EmbedlabError
-from embedlab.tracking.lineage import link_tags
-from embedlab.tracking.store import Store, explained
+from embedlab.tracking.journal import Spool, milliseconds
+from embedlab.tracking.sender import Sender
+from embedlab.tracking.store import server_of, shown_address, without_credentials
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS = 3.0
-_HOST, _PROCESS = "embedlab.host", "embedlab.process"
+FLUSH_SECONDS = 0.5
+PATIENCE_SECONDS = {"FINISHED": 10, "FAILED": 10, "KILLED": 3}
+"""How long a job that has ended waits for a silent server."""
+LINKED_BYTES = 64 << 20
 
 
 class Run:
-    """A `Reporter` that records. Once it has started, no failure of the store stops the job."""
+    """A `Reporter` that records. It only writes a journal, so no store can stop or slow a job."""
 
-    def __init__(self, store: Store, experiment: str, name: str, resume: str | None = None) -> None:
-        """Start a run, or reopen the run with the id `resume` if the store still has it."""
-        self._client = store.client
-        self._pending: list[Metric] = []
-        self._flushed_at = time.monotonic()
+    def __init__(self, spool: Spool) -> None:
+        """Nothing reaches the store unless `start` is called. `end` must be called in any case."""
+        self.params: dict[str, str] = {}
+        self._spool, self._journal = spool, spool.new()
+        self._started = False
         self._last_step: dict[str, int] = {}
         self._last_value: dict[str, float] = {}
-        experiment_id = store.experiment(experiment)
-        with explained():
-            self._close_orphans(experiment_id)
-            owner = {_HOST: socket.gethostname(), _PROCESS: _identity(psutil.Process())}
-            if resume and self._reopen(resume):
-                self.id = resume
-                self.tag(owner)
-            else:
-                with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
-                    owner["mlflow.user"] = getpass.getuser()
-                self.id = self._client.create_run(
-                    experiment_id, tags=owner, run_name=name
-                ).info.run_id
+        self._server = shown_address(server_of(spool.root))
+        self.note("origin", {"root": str(spool.root), "server": self._server})
+        self._sender = Sender(spool, self._journal)
+
+    def start(self, experiment: str, name: str, key: str) -> None:
+        """Start a run, or carry on the one that was started with the same `key`."""
+        self._started = True
+        start = {"experiment": experiment, "name": name, "key": key, "time": milliseconds()}
+        self.note("start", start | {"server": self._server})
 
     def progress(self, task: str, done: int, total: int) -> None:
-        if self._pending and time.monotonic() - self._flushed_at > FLUSH_SECONDS:
+        if time.monotonic() - self._flushed_at > FLUSH_SECONDS:
             self._flush()
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
-        now = int(time.time() * 1000)
-        for key, value in values.items():
-            # A resumed training reports its whole curve again.
-            if step > self._last_step.get(key, -1):
-                self._pending.append(Metric(key, value, now, step))
-                self._last_step[key], self._last_value[key] = step, value
+        values = {key: float(value) for key, value in values.items()}
+        self._last_value |= values
+        self._last_step |= dict.fromkeys(values, step)
+        self._journal.add("metrics", [values, milliseconds(), step])
 
     def results(self, values: Mapping[str, float]) -> None:
         """Log final values. Each goes after its curve, since MLflow shows a curve's last point."""
@@ -67,79 +59,69 @@ class Run:
                 self.metrics({key: value}, self._last_step.get(key, -1) + 1)
 
     def settings(self, values: Mapping[str, Any]) -> None:
-        params = [Param(k, v if isinstance(v, str) else json.dumps(v)) for k, v in values.items()]
-        with self._forgiving():
-            self._client.log_batch(self.id, params=params)
+        params = {k: v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
+        self.params |= params
+        self.note("params", params)
 
     def tag(self, values: Mapping[str, str]) -> None:
-        with self._forgiving():
-            self._client.log_batch(self.id, tags=[RunTag(*pair) for pair in values.items()])
+        self.note("tags", values)
 
-    def input(self, role: str, path: Path, dvc_hash: str) -> None:
-        self.tag({f"input.{role}.path": str(path), f"input.{role}.hash": dvc_hash})
-        dataset = Dataset(path.name or role, dvc_hash, "local", json.dumps({"uri": str(path)}))
-        with self._forgiving():
-            context = [InputTag("mlflow.data.context", role)]
-            self._client.log_inputs(self.id, [DatasetInput(dataset, context)])
+    def inputs(self, inputs: Sequence[tuple[str, str, str]]) -> None:
+        """Each is a role, a path and a DVC hash."""
+        self.note("inputs", inputs)
 
-    def link(self, inputs: list[tuple[str, str, str]]) -> None:
-        with self._forgiving():
-            self.tag(link_tags(self._client, inputs))
-
-    def attach(self, folder: Path, under: str | None = None) -> None:
-        with self._forgiving():
-            self._client.log_artifacts(self.id, str(folder), under)
-
-    def end(self, status: Literal["FINISHED", "FAILED", "KILLED"], reason: str = "") -> None:
-        self._flush()
-        if reason:
-            self.tag({"embedlab.error": reason[:1000]})
-        with self._forgiving():
-            self._client.set_terminated(self.id, status)
-
-    def _flush(self) -> None:
-        with self._forgiving():
-            self._client.log_batch(self.id, metrics=self._pending)
-            self._pending = []
-        self._flushed_at = time.monotonic()
-
-    def _reopen(self, run_id: str) -> bool:
+    def attach(self, folder: Path, under: str | None = None) -> bool:
+        """Make artifacts of the folder's files as they are now, and say whether that worked."""
+        kept = self._journal.folder / uuid.uuid4().hex
         try:
-            run = self._client.get_run(run_id)
-        except MlflowException:
+            shutil.copytree(folder, kept, copy_function=_keep)
+        except OSError:
+            shutil.rmtree(kept, ignore_errors=True)
+            log.warning("%s has no room for some of the run's artifacts.", self._spool.state)
             return False
-        if run.info.lifecycle_stage != "active":
-            return False
-        self._client.update_run(run_id, status="RUNNING")
-        for key in run.data.metrics:
-            last = max(self._client.get_metric_history(run_id, key), key=lambda point: point.step)
-            self._last_step[key], self._last_value[key] = last.step, last.value
+        self.note("artifacts", {"folder": kept.name, "under": under})
         return True
 
-    def _close_orphans(self, experiment_id: str) -> None:
-        """Mark as KILLED the runs whose process died on this machine with no time to say so."""
-        for run in self._client.search_runs([experiment_id], "attributes.status = 'RUNNING'"):
-            tags = run.data.tags
-            if tags.get(_HOST) == socket.gethostname() and not _alive(tags[_PROCESS]):
-                self._client.set_terminated(run.info.run_id, "KILLED")
+    def register(self, artifact: str, name: str) -> None:
+        """Make a version of the registered model `name` from an attached MLflow model."""
+        self.note("version", {"artifact": artifact, "name": name})
 
-    @contextlib.contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def note(self, kind: str, content: Any) -> None:
+        self._journal.add(kind, content)
+        self._flush()
+
+    def end(self, status: Literal["FINISHED", "FAILED", "KILLED"], reason: str = "") -> str | None:
+        """Deliver the rest, and return the run's id if the store has given it one."""
         try:
-            with explained("part of this run was not recorded"):
-                yield
-        except (EmbedlabError, OSError) as error:
-            log.warning("%s", error)
+            if not self._started:
+                self._sender.stop()
+                self._spool.discard(self._journal)
+                return None
+            if reason:
+                self.tag({"embedlab.error": without_credentials(reason)[:1000]})
+            self.note("end", {"status": status, "time": milliseconds()})
+            self._sender.finish(PATIENCE_SECONDS[status] if self._server else None)
+            if self._journal.path.exists():
+                log.warning(
+                    "This run is kept in %s, as it could not be delivered: %s "
+                    "Deliver it later with: embedlab runs sync",
+                    self._spool.folder,
+                    self._sender.problem,
+                )
+            return self._sender.run_ids.get(self._journal.folder.name)
+        finally:
+            self._journal.lock.release()
+
+    def _flush(self) -> None:
+        with suppress(OSError):  # the disk may have room again at the next call
+            self._journal.flush()
+        self._flushed_at = time.monotonic()
 
 
-def _identity(process: psutil.Process) -> str:
-    """Process ids are reused, so the start time is part of it."""
-    return f"{process.pid}@{process.create_time() - psutil.boot_time():.1f}"
-
-
-def _alive(identity: str) -> bool:
-    try:
-        process = psutil.Process(int(identity.partition("@")[0]))
-        return _identity(process) == identity and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
+def _keep(source: str, destination: str) -> None:
+    """A large file is linked, which costs nothing and outlives the replacing of its output."""
+    if Path(source).stat().st_size >= LINKED_BYTES:
+        with suppress(OSError):  # another file system
+            return Path(destination).hardlink_to(source)
+    shutil.copyfile(source, destination)
+    return None

@@ -1,64 +1,126 @@
-"""The MLflow store: the project's SQLite file, or the server that the environment names."""
+"""The MLflow store: the project's SQLite file, or the server that the environment names.
+
+MLflow takes seconds to import, so only the functions that use it do.
+"""
 
 import os
 import re
-import tempfile
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.tracking.moving import ROOT_TAG, follow_move
+
+DATABASE = "mlflow.db"
+_URI_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 
 
 class Store:
-    def __init__(self, root: Path, state: Path) -> None:
+    def __init__(self, root: Path, state: Path, server: str | None) -> None:
         """`root` holds the project's own store; `state` is a folder for a lock."""
-        self.root = root
-        self.server = os.environ.get("MLFLOW_TRACKING_URI")
-        self.uri = self.server or f"sqlite:///{root / 'mlflow.db'}"
+        from mlflow import MlflowClient
+
+        self.root, self.server = root, server
+        self.uri = server or _sqlite_uri(root / DATABASE)
         # Processes that create the database or an experiment together crash.
-        self._creation = FileLock(state / "store.lock")
-        with self._creation, explained():
+        self._creation = FileLock(state / ("server.lock" if server else "store.lock"))
+        with self._creation.acquire(poll_interval=0.25), explained():
+            if not server and not (root / DATABASE).exists():
+                _create(root / DATABASE, state)
             self.client = MlflowClient(self.uri)
+            if not server:
+                follow_move(root / DATABASE, root)
 
     def experiment(self, name: str) -> str:
         """The id of the experiment `name`, which is created or undeleted if need be."""
-        with self._creation, explained():
-            if found := self.client.get_experiment_by_name(name):
-                if found.lifecycle_stage == "deleted":
-                    self.client.restore_experiment(found.experiment_id)
-                return str(found.experiment_id)
-            folder = self.root / "mlartifacts" / re.sub(r"\W+", "-", name)
-            return self.client.create_experiment(
-                name,
-                artifact_location=None if self.server else folder.as_uri(),
-                tags={"mlflow.experimentKind": "custom_model_development"},
-            )
+        with explained():
+            if not (found := self.client.get_experiment_by_name(name)):
+                with self._creation.acquire(poll_interval=0.25):
+                    if not (found := self.client.get_experiment_by_name(name)):
+                        return self._create_experiment(name)
+            if found.lifecycle_stage == "deleted":
+                self.client.restore_experiment(found.experiment_id)
+            return str(found.experiment_id)
 
-    @contextmanager
-    def downloaded(self, uri: str) -> Iterator[Path]:
-        """A temporary copy of the artifacts at `runs:/RUN/PATH`. PATH defaults to `model`."""
+    def download(self, uri: str, folder: Path) -> Path:
+        """Copy the artifacts at `runs:/RUN/PATH` into `folder`. PATH defaults to `model`."""
         run_id, _, path = uri.removeprefix("runs:").strip("/").partition("/")
-        with tempfile.TemporaryDirectory(prefix="embedlab-") as folder:
-            with explained(f"cannot fetch {uri}"):
-                copy = self.client.download_artifacts(run_id, path or "model", folder)
-            yield Path(copy)
+        with explained(f"cannot fetch {uri}"):
+            return Path(self.client.download_artifacts(run_id, path or "model", str(folder)))
+
+    def _create_experiment(self, name: str) -> str:
+        tags = {"mlflow.experimentKind": "custom_model_development"}
+        if self.server:
+            return self.client.create_experiment(name, tags=tags)
+        folder = self.root / "mlartifacts" / re.sub(r"\W+", "-", name)
+        tags[ROOT_TAG] = str(self.root)
+        return self.client.create_experiment(name, folder.as_uri(), tags)
+
+
+def _create(database: Path, state: Path) -> None:
+    """Build it aside, since a database that a kill leaves half migrated can never be opened."""
+    from mlflow import MlflowClient
+
+    for scrap in state.glob("new-*.db*"):
+        scrap.unlink()
+    new = state / f"new-{os.urandom(4).hex()}.db"  # MLflow remembers each name that it has opened
+    MlflowClient(_sqlite_uri(new))
+    new.replace(database)
+
+
+def _sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{path}"
+
+
+def server_of(root: Path) -> str | None:
+    """The tracking URI, unless it is unset or names the project's own store."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if uri.startswith("sqlite:///"):
+        path = Path(uri.removeprefix("sqlite:///")).resolve()
+        return None if path == root / DATABASE else _sqlite_uri(path)
+    return uri or None
 
 
 @contextmanager
 def explained(problem: str = "cannot use the MLflow store") -> Iterator[None]:
     """Turn MLflow's failures into a message, without any credentials of the tracking URI."""
+    from mlflow.exceptions import MlflowException
+    from requests import RequestException
+    from sqlalchemy.exc import SQLAlchemyError
+
     try:
         yield
-    except MlflowException as error:
-        reason = without_credentials(str(error.message))
+    except (
+        MlflowException,
+        RequestException,
+        SQLAlchemyError,
+        sqlite3.Error,
+        ImportError,  # of a database's driver, or a bucket's client
+    ) as error:
+        reason = without_credentials(str(error))
         remedy = " Check MLFLOW_TRACKING_URI." if os.environ.get("MLFLOW_TRACKING_URI") else ""
         raise EmbedlabError(f"{problem}: {reason.rstrip('.')}.{remedy}") from None
 
 
+def shown_address(uri: str | None) -> str | None:
+    """`uri` without its user, password and query, so that it may be printed and saved."""
+    return uri and re.sub(r"^(\w[\w+.-]*://)?(.*@)?([^?]*).*", r"\1\3", uri, flags=re.DOTALL)
+
+
 def without_credentials(text: str) -> str:
+    """Libraries quote a URI whole, or in pieces if its password has a character such as `/`."""
+    for uri in filter(None, map(os.environ.get, _URI_VARIABLES)):
+        text = text.replace(uri, shown_address(uri) or "")
+        user, colon, password = uri.rpartition("@")[0].split("://", 1)[-1].partition(":")
+        secrets = [password if colon else user]  # a user alone is a token
+        secrets += re.findall(r"(?i)[?&][^=&]*(?:pass|pwd|token|secret|key|sig)\w*=([^&]+)", uri)
+        pieces = {p for s in secrets for p in (s, unquote(s), *re.split(r"[/?#@:]", s))}
+        for piece in sorted(pieces, key=len, reverse=True):
+            if len(piece) > 3:  # a shorter one is part of too many words
+                text = text.replace(piece, "***")
     return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -1,0 +1,58 @@
+"""A graph model behind `mlflow.pyfunc`. It answers as `kge predict` does."""
+
+import threading
+from collections.abc import Container, Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.kge.predicting import Prediction, Query
+from embedlab.kge.trained import TrainedModel, load
+from embedlab.serving.requesting import bad_request, rows_of
+
+
+class ServedGraphModel:
+    def __init__(self, model: TrainedModel) -> None:
+        self._model = model
+        self._turn = threading.Lock()  # a server calls from threads, and the kernels have their own
+
+    def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
+        """A row for each answer to each row of head, relation and tail."""
+        labels = self._model.labels
+        with bad_request(), self._turn:
+            if params["top"] < 1:
+                raise EmbedlabError("`top` must be at least 1.")
+            queries = [self._query(row) for row in rows_of(model_input)]
+            candidates = list(params["candidates"])
+            is_type = len(candidates) == 1 and candidates[0] in labels.types
+            among = labels.among(candidates[0] if is_type else candidates) if candidates else None
+            relations = list(params["relations"]) or labels.relations
+            predictions = self._model.predictor(queries=len(queries)).predict(
+                queries,
+                top=params["top"],
+                among=among,
+                relations=np.unique([labels.relation(name) for name in relations]),
+                include_known=params["include_known"],
+            )
+        columns = [field.name for field in fields(Prediction)]
+        rows = pd.DataFrame(map(vars, predictions), columns=columns, dtype=object)
+        return rows.astype({"score": float, "known": bool})
+
+    def _query(self, row: Mapping[str, Any]) -> Query:
+        """As in a file of queries, a part that is absent, empty or `?` is the one asked for."""
+        labels = self._model.labels
+
+        def part(name: str, known: Container[str]) -> str | None:
+            if not isinstance(cell := row.get(name), str):
+                return None
+            return None if cell in ("", "?") and cell not in known else cell
+
+        head, tail = part("head", labels.entities), part("tail", labels.entities)
+        return Query.of(labels, head, part("relation", labels.relations), tail)
+
+
+def _load_pyfunc(folder: str, config: Mapping[str, Any] | None = None) -> ServedGraphModel:
+    return ServedGraphModel(load(folder, model_class=(config or {}).get("model_class")))

@@ -1,0 +1,39 @@
+"""A tagger behind `mlflow.pyfunc`. It answers as `tagger tag` does."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from embedlab.core.atomic import scratch_folder
+from embedlab.core.errors import EmbedlabError
+from embedlab.serving.requesting import bad_request, rows_of
+from embedlab.tagger.settings import TagSettings
+from embedlab.tagger.tagging import tag_file
+from embedlab.tagger.trained import Tagger, load
+
+
+class ServedTagger:
+    def __init__(self, tagger: Tagger) -> None:
+        self._tagger = tagger
+
+    def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
+        """Each row's `text`, which is what a file to tag would hold, as CoNLL-U."""
+        with bad_request():
+            settings = TagSettings.parse({**params, "format": params["format"] or None})
+            texts = enumerate((row["text"] for row in rows_of(model_input)), start=1)
+            return pd.DataFrame({"conllu": [self._tag(*row, settings) for row in texts]})
+
+    def _tag(self, row: int, text: str | None, settings: TagSettings) -> str:
+        if not isinstance(text, str):
+            raise EmbedlabError(f"row {row} has no text.")
+        with scratch_folder() as folder:
+            (path := folder / "text").write_bytes(text.encode(errors="surrogatepass"))
+            try:
+                return "".join(s.text() for s in tag_file(self._tagger, path, settings))
+            except EmbedlabError as error:
+                raise EmbedlabError(str(error).replace(str(path), f"row {row}")) from None
+
+
+def _load_pyfunc(folder: str) -> ServedTagger:
+    return ServedTagger(load(folder))

@@ -1,0 +1,159 @@
+"""A real `mlflow server` as the store, behind a relay that can fail as networks and servers do."""
+
+import contextlib
+import http.client
+import http.server
+import threading
+
+import mlflow
+import pytest
+from mlflow import MlflowClient
+
+from embedlab.tracking import run as tracking_run
+from embedlab.tracking.store import without_credentials
+from jobs.watching import contents, free_port, mlflow_serving, runs, steps
+from kge.graphs import write_shop
+
+PASSWORD = "s3cret%21word"
+TRAIN = "kge train shop.tsv --dim 16 --epochs 30 -S patience=999 -S register_as=shop --json"
+
+
+class Relay(http.server.ThreadingHTTPServer):
+    """`fault` gets each request's path, and may answer `hang` or `lose the answer`."""
+
+    def __init__(self, port, server_port):
+        super().__init__(("127.0.0.1", port), Forwarder)
+        self.server_port, self.fault = server_port, lambda path: None
+        self.logins, self.closed = set(), threading.Event()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def server_close(self):
+        self.closed.set()
+        self.shutdown()
+        super().server_close()
+
+
+class Forwarder(http.server.BaseHTTPRequestHandler):
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.logins.add(self.headers.get("Authorization"))
+        if (fault := self.server.fault(self.path)) == "hang":
+            self.server.closed.wait()
+            return
+        onward = http.client.HTTPConnection("127.0.0.1", self.server.server_port)
+        with contextlib.closing(onward):
+            onward.request(self.command, self.path, body, dict(self.headers))
+            reply = onward.getresponse()
+            answer = reply.read()
+        if fault != "lose the answer":
+            self.send_response(reply.status)
+            self.end_headers()
+            self.wfile.write(answer)
+
+    do_GET = do_POST = do_PUT = forward  # noqa: N815
+
+    def log_message(self, *arguments):
+        pass
+
+
+def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypatch):
+    write_shop(workdir / "shop.tsv")
+    (workdir / "mlflow.db").rename(workdir / "server.db")
+    port, said = free_port(), []
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{PASSWORD}@127.0.0.1:{port}")
+
+    def command(words):
+        said.append(outcome := embedlab(words))
+        return outcome
+
+    down = command(f"{TRAIN} --out m")
+    assert down.json["run_id"] is None
+    assert f"http://127.0.0.1:{port}: Connection refused" in down.err
+    assert "embedlab runs sync" in down.err
+    kept, first = contents(workdir / ".embedlab"), contents(workdir / "m")
+    (workdir / "m/entities.npy").write_bytes(b"the output may change before its run is delivered")
+    refused = command("runs sync")
+    assert refused.status == 1
+    assert "1 of 1 runs could not be delivered" in refused.err
+
+    serving = mlflow_serving("server", "--backend-store-uri=sqlite:///server.db")
+    with serving as server_port, Relay(port, server_port) as relay:
+        server = MlflowClient(f"http://127.0.0.1:{server_port}")
+        server.search_experiments()
+
+        def assert_whole(run_id, result, files):
+            run = server.get_run(run_id)
+            assert run.info.status == "FINISHED"
+            assert result["metrics"].items() <= run.data.metrics.items()
+            assert run.data.params["dim"] == "16"
+            assert len(run.inputs.dataset_inputs) == 1
+            assert steps(server, run_id) == list(range(1, 31))
+            server.download_artifacts(run_id, "", str(workdir / run_id))
+            assert contents(workdir / run_id / "model").items() >= files.items()
+            assert len(server.search_model_versions(f"run_id = '{run_id}'")) == 1
+
+        # The server does as it is asked, but the sender cannot know, and so asks again.
+        losses = {"runs/create", "model-versions/create"}
+
+        def lose_once(path):
+            if lost := next((end for end in losses if path.endswith(end)), None):
+                losses.remove(lost)
+                return "lose the answer"
+            return None
+
+        relay.fault = lose_once
+        (delivered,) = command("runs sync --json").json["delivered"]
+        assert not losses
+        assert_whole(delivered["run_id"], down.json, first)
+        assert command("runs sync").out == "No run is waiting.\n"
+
+        # The server hangs midway, once the run has begun to arrive.
+        relay.fault = lambda path: "hang" if path.endswith("log-inputs") else None
+        with monkeypatch.context() as impatient:
+            impatient.setitem(tracking_run.PATIENCE_SECONDS, "FINISHED", 4)
+            hung = command(f"{TRAIN} --out second --seed 2")
+        assert "kept it waiting for 4 s" in hung.err
+        assert [run.info.status for run in runs(server)] == ["RUNNING", "FINISHED"]
+
+        # With the server well again, the next job delivers that run, and then its own.
+        relay.fault = lambda path: None
+        scored = command("kge evaluate second shop.tsv --json").json
+        assert_whole(hung.json["run_id"], hung.json, contents(workdir / "second"))
+        tags = server.get_run(scored["run_id"]).data.tags
+        assert tags["input.model.run"] == hung.json["run_id"]
+        assert len(runs(server)) == 3
+        fetched = command(f"kge predict runs:/{hung.json['run_id']}/model --queries shop.tsv")
+        assert fetched.out == command("kge predict second --queries shop.tsv").out != ""
+        model = mlflow.pyfunc.load_model("models:/shop/2")
+        assert len(model.predict(model.input_example)) == 10
+        assert "Basic bWU6czNjcmV0IXdvcmQ=" in relay.logins
+
+    assert not (workdir / "mlflow.db").exists()
+    assert not list(workdir.glob(".embedlab/runs/*"))
+    written = [*kept.values(), *contents(workdir).values(), repr(said).encode()]
+    assert not any(b"s3cret" in data for data in written)
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "http://me:s3cret@127.0.0.1:{port}",
+        "http://me:s3cret@word@127.0.0.1:{port}",
+        "http://s3cret@127.0.0.1:{port}",
+        "http://127.0.0.1:{port}/?token=s3cret",
+        "postgresql://me:s3cret@127.0.0.1:{port}/runs",
+        "htp://me:s3cret@127.0.0.1:{port}",
+    ],
+)
+def test_no_message_quotes_a_credential(embedlab, monkeypatch, uri):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri.format(port=free_port()))
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    outcome = embedlab("vectors similar runs:/abc/vectors/a.vec a")
+    assert outcome.err.startswith("error: cannot")
+    assert "s3cret" not in outcome.err + outcome.out
+
+
+def test_a_password_that_breaks_the_uri_is_hidden_piece_by_piece(monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:open/sesame#42@127.0.0.1")
+    hidden = without_credentials("Port could not be cast to integer value as 'open', at /sesame")
+    assert hidden == "Port could not be cast to integer value as '***', at /***"

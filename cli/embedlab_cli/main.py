@@ -25,7 +25,7 @@ def _close_orphans(*_: Any, **__: Any) -> None:
         if has_journals():
             from embedlab.jobs.recovery import catch_up
 
-            catch_up(only_after_kill=True)
+            catch_up(wait_for_server=False)
 
 
 app = typer.Typer(

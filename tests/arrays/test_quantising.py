@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from arrays.folders import logged
+from core.sealing import reseal
 from embedlab import kge, vectors
 from embedlab.core.vectors import Vectors
 from kge.graphs import write_shop
@@ -107,5 +108,6 @@ def test_evaluate_ranks_with_the_tables_that_quantise_writes(embedlab, workdir):
     for name in tables:
         np.save(f"coarse/{name}.npy", decoded("q", name).astype(np.float32))
     exact, eight = scores("m"), scores("m --bits 8")
+    reseal(workdir / "coarse")
     assert eight == scores("coarse") != exact
     assert eight[0] == pytest.approx(exact[0], abs=0.02)

@@ -116,18 +116,17 @@ def running(
         if ranges := folder_ranges(folder, skip=job.ranges) | job.ranges:
             write_json(attachments / "ranges.json", ranges)
             write_json(folder / "ranges.json", ranges)
-        # The body may have taken the model from an earlier one, or copied its files elsewhere.
-        tags = {"mlflow.runName": _title(name, run.params.get("model"), inputs)}
-        if written := out or result.outputs.get("out"):
-            tags |= output_tags(folder, written)
-        output.close()
-        run.tag(tags)
-        run.results(result.metrics)
-        run.attach(attachments)
         if out:
             result.outputs["out"] = str(out)
-            if publish_as:
-                publish(run, out, publish_as, getattr(settings, "register_as", None))
+        hash_tags = output_tags(folder, result.outputs)
+        output.close()
+        run.tag(hash_tags)
+        # The body may have taken its `model` from an earlier one.
+        run.tag({"mlflow.runName": _title(name, run.params.get("model"), inputs)})
+        run.results(result.metrics)
+        run.attach(attachments)
+        if out and publish_as:
+            publish(run, out, publish_as, getattr(settings, "register_as", None))
         if call.report:
             report.write(call.report, result.metrics)
             result.outputs["report"] = str(call.report)

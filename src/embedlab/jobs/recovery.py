@@ -19,11 +19,14 @@ def open_spool() -> Spool:
     return Spool(project_root(), state_folder())
 
 
-def catch_up(*, only_after_kill: bool = False) -> None:
-    """Close the orphans, and deliver the runs that wait for the store in use."""
+def catch_up(*, wait_for_server: bool = True) -> None:
+    """Close the orphans, and deliver the runs that wait for the store in use.
+
+    Without `wait_for_server`, a server, which may still be down, is tried only for new orphans.
+    """
     spool = open_spool()
-    if close_orphans(spool) or not only_after_kill:
-        server = shown_address(server_of(spool.root))
+    server = shown_address(server_of(spool.root))
+    if close_orphans(spool) or wait_for_server or not server:
         starts = [start for journal in spool.waiting() for start in journal.find("start")]
         if any(start["server"] == server for start in starts):
             Sender(spool).finish(PATIENCE_SECONDS["KILLED"] if server else None)

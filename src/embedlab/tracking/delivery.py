@@ -8,7 +8,7 @@ from typing import Any
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from embedlab.tracking.journal import Journal
+from embedlab.tracking.journal import ERROR_TAG, Journal
 from embedlab.tracking.lineage import link_tags
 from embedlab.tracking.store import Store
 
@@ -33,6 +33,8 @@ class Delivery:
                 self._last_step[key] = max(point.step for point in history)
             if run.info.status != "FINISHED":
                 self._client.update_run(run.info.run_id, status="RUNNING")
+                if ERROR_TAG in run.data.tags:
+                    self._client.delete_tag(run.info.run_id, ERROR_TAG)
         else:
             tags = {_KEY: start["key"]}
             run = self._client.create_run(experiment, start["time"], tags, start["name"])

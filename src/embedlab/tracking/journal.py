@@ -11,6 +11,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+ERROR_TAG = "embedlab.error"
+
 Entry = tuple[str, Any]
 """A kind, such as `metrics`, and its content. `delivery.py` says what each does to a run."""
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from embedlab.tracking.journal import Spool, milliseconds
+from embedlab.tracking.journal import ERROR_TAG, Spool, milliseconds
 from embedlab.tracking.sender import Sender
 from embedlab.tracking.store import server_of, shown_address, without_credentials
 
@@ -98,7 +98,7 @@ class Run:
                 self._spool.discard(self._journal)
                 return None
             if reason:
-                self.tag({"embedlab.error": without_credentials(reason)[:1000]})
+                self.tag({ERROR_TAG: without_credentials(reason)[:1000]})
             self.note("end", {"status": status, "time": milliseconds()})
             self._sender.finish(PATIENCE_SECONDS[status] if self._server else None)
             if self._journal.path.exists():

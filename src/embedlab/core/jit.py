@@ -81,7 +81,8 @@ def _compile(function: Function, *, parallel: bool) -> Function:
 
 @cache
 def _kernels_digest(folder: Path) -> str:
-    paths = [*sorted(folder.glob("*.py")), Path(__file__), Path(__file__).with_name("prefetch.py")]
+    shared = (Path(__file__).with_name(f"{name}.py") for name in ("jit", "prefetch", "simd"))
+    paths = [*sorted(folder.glob("*.py")), *shared]
     sources = (path.read_bytes() for path in paths)
     kernels = (source for source in sources if b"numba" in source or b"core.jit" in source)
     return hashlib.sha256(b"".join(kernels)).hexdigest()[:8]

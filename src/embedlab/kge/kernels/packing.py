@@ -6,7 +6,7 @@ import numpy as np
 
 from embedlab.core.jit import Floats, Ids, inline_kernel, kernel
 from embedlab.core.prefetch import AHEAD, prefetch_row
-from embedlab.kge.kernels.simd import LANES, Matrix, instructions
+from embedlab.core.simd import LANES, Matrix, instructions
 from embedlab.kge.kernels.tiles import PULL_ROWS, STEP
 
 

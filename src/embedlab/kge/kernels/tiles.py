@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 from numba.core.cgutils import for_range_slice
 
+from embedlab.core.simd import LANES, Matrix, Register, Vector, instructions, sum_each
 from embedlab.kge.comparators import TINY, Twin
-from embedlab.kge.kernels.simd import LANES, Matrix, Register, Vector, instructions, sum_each
 
 STEP = 2 * LANES
 # Sums fill half of the vector registers: 16 of AVX-512's 32, or 8 of AVX2's 16.

@@ -1,4 +1,4 @@
-"""`embedlab tagger`: parts of speech, morphological features and named entities."""
+"""`embedlab tagger`: from raw text to parts of speech, entities, lemmas and trees."""
 
 import sys
 from pathlib import Path
@@ -12,7 +12,7 @@ from embedlab.jobs.tagger_settings import TaggerEvaluateSettings, TaggerTrainSet
 from embedlab.tagger.settings import PrepareSettings, TagSettings
 from embedlab_cli.command import Out, Request, job_command
 
-app = typer.Typer(help="Parts of speech, features and named entities.", no_args_is_help=True)
+app = typer.Typer(help="Parts of speech, entities, lemmas and trees.", no_args_is_help=True)
 
 Model = Annotated[Path, typer.Argument(help="A tagger's folder, or runs:/RUN_ID/model.")]
 Sources = Annotated[
@@ -39,6 +39,7 @@ def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: O
         "layers",
         "epochs",
         "max_seconds",
+        "gold_preproc",
         "augment",
         "vectors",
         "device",
@@ -62,7 +63,7 @@ def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: 
     app,
     TaggerEvaluateSettings,
     section=None,
-    flags=["whole", "by_label", "columns", "format", "encoding"],
+    flags=["raw", "whole", "by_label", "ignore_punctuation", "columns", "format", "encoding"],
 )
 def evaluate(
     request: Request[TaggerEvaluateSettings],
@@ -90,9 +91,9 @@ def tag(
         Path | None, typer.Option(metavar="DIR", help="Write tagged.conllu here, as a run.")
     ] = None,
 ) -> Result | None:
-    """Tag CoNLL-U, columns or one tokenised sentence a line, and print CoNLL-U.
+    """Tag running text, CoNLL-U, columns or tokenised lines, and print CoNLL-U.
 
-    Example: echo "The dog barks ." | embedlab tagger tag models/english
+    Example: echo "The dog barks." | embedlab tagger tag models/english
     """
     from embedlab.jobs.tagger import tag, tagged_text
 

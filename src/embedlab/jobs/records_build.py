@@ -14,7 +14,7 @@ from embedlab.records.building import Pairs
 from embedlab.records.parallel_text import paired_files, parallel_splits
 from embedlab.tagger.conllu import BLANK
 from embedlab.tagger.corpus import SPLITS, Corpus
-from embedlab.tagger.settings import LAYERS
+from embedlab.tagger.settings import TAG_LAYERS
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def _refuse(settings: RecordsBuildSettings, keys: Sequence[str], what: str, sour
 
 
 def _words_to_tags(job: Job, corpus: Corpus, layer: str | None) -> Mapping[str, Pairs]:
-    present = [name for name in LAYERS if any(example.has(name) for example in corpus.train)]
+    present = [name for name in TAG_LAYERS if any(example.has(name) for example in corpus.train)]
     if layer is None and present:
         layer = present[0]
         job.run.settings({"layer": layer})

@@ -6,13 +6,13 @@ from pydantic import model_validator
 
 from embedlab.core.settings import COMMA_LIST, Encoding, setting
 from embedlab.records.settings import BuildSettings
-from embedlab.tagger.settings import Layer
+from embedlab.tagger.settings import TagLayer
 
 
 class RecordsBuildSettings(BuildSettings):
     """How shards are built, and how their source is read."""
 
-    layer: Layer | None = setting(
+    layer: TagLayer | None = setting(
         None, "A corpus's targets: upos, xpos, feats or ner. By default, the first that it has."
     )
     sides: Annotated[list[str] | None, COMMA_LIST] = setting(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.fingerprints import as_tags, fingerprint
 from embedlab.core.manifest import write_manifest
 from embedlab.core.reporter import prefixed
 from embedlab.core.sheets import write_csv
@@ -14,8 +15,9 @@ from embedlab.jobs.inputs import numbered, on_disk
 from embedlab.jobs.job import Job, running
 from embedlab.jobs.tagger_settings import TaggerEvaluateSettings, TaggerTrainSettings
 from embedlab.tagger.corpus import Corpus
+from embedlab.tagger.example import Example
 from embedlab.tagger.preparing import read_corpus, read_held_out
-from embedlab.tagger.settings import PrepareSettings, TagSettings
+from embedlab.tagger.settings import PrepareSettings, ScoreSettings, TagSettings
 
 if TYPE_CHECKING:  # `prepare` runs without torch
     from embedlab.tagger.trained import Tagger
@@ -32,6 +34,7 @@ def prepare(sources: Sequence[Path], out: Path, settings: PrepareSettings, call:
 
 def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, call: Call) -> Result:
     from embedlab.tagger import training
+    from embedlab.tagger.word_training import starts_from_text
     from embedlab.vectors.formats import companions, read
 
     files = numbered("corpus", sources)
@@ -41,13 +44,14 @@ def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, cal
         corpus = read_corpus(_local(job, files), settings)
         vectors = read(job.inputs["vectors"]) if settings.vectors else None
         resolved = training.resolve(settings, corpus)
-        job.run.settings({"layers": resolved.layers, "epochs": resolved.epochs})
+        job.run.settings(resolved.model_dump(include={"layers", "epochs", "depth"}))
         tagger = training.train(
             corpus, resolved, vectors=vectors, reporter=job.reporter, checkpoints=job.checkpoints
         )
         tagger.save(job.folder)
         job.result.metrics.update(tagger.metrics)
-        _score(job, tagger, corpus)
+        raw = starts_from_text(settings, [*corpus.dev, *corpus.test])
+        _score(job, tagger, corpus, settings, raw=raw, boundaries=True)
     return job.result
 
 
@@ -60,9 +64,12 @@ def evaluate(
     with running("tagger evaluate", settings, call, inputs={"model": model, **inputs}) as job:
         tagger = load(job.inputs["model"])
         corpus = read_held_out(_local(job, inputs), settings, whole=settings.whole)
-        rows = _score(job, tagger, corpus)
+        if settings.raw and not any(e.has("gap") for e in (*corpus.dev, *corpus.test)):
+            message = "`raw` needs raw text, which comes from `# text` or SpaceAfter=No."
+            raise EmbedlabError(message, sources[0])
+        rows = _score(job, tagger, corpus, settings, raw=settings.raw, boundaries=not tagger.labels)
         if not job.result.metrics:
-            message = f"no dev or test sentence has tags to score for {', '.join(tagger.labels)}."
+            message = f"no dev or test sentence has tags to score for {', '.join(tagger.settings['layers'])}."
             raise EmbedlabError(message, sources[0])
         if settings.by_label:
             job.result.tables["by_label"] = rows
@@ -101,17 +108,32 @@ def _local(job: Job, inputs: Mapping[str, Path]) -> list[Path]:
     return [job.inputs[role] for role in inputs]
 
 
-def _score(job: Job, tagger: "Tagger", corpus: Corpus) -> list[dict[str, Any]]:
-    """Record the dev and test scores, and return the scores of each label."""
+def _score(
+    job: Job,
+    tagger: "Tagger",
+    corpus: Corpus,
+    settings: ScoreSettings,
+    *,
+    raw: bool,
+    boundaries: bool,
+) -> list[dict[str, Any]]:
+    """Record the dev and test scores, and return the scores of each label.
+
+    With `boundaries`, a segmenter is scored even where the other layers get gold words.
+    """
+    from embedlab.tagger.evaluating import evaluate, evaluate_boundaries
     from embedlab.tagger.pictures import draw_confusion
-    from embedlab.tagger.scoring import evaluate
 
     rows: list[dict[str, Any]] = []
     drawn: set[str] = set()
     for split in ("dev", "test"):
-        scores = evaluate(tagger, corpus.split(split))
+        examples = corpus.split(split)
+        scores = evaluate(tagger, examples, raw=raw, ignore_punctuation=settings.ignore_punctuation)
+        if boundaries and tagger.segmenter and not raw:
+            scores.tallies |= evaluate_boundaries(tagger.segmenter.split, examples).tallies
         if scores.headline():
             job.result.metrics.update(prefixed(split, scores.metrics()))
+            job.run.tag(as_tags({split: _fingerprint(examples)}))
         rows += [{"split": split, **row} for row in scores.by_label()]
         # Errors are studied on dev, so that the test set stays unseen.
         for layer, confusion in scores.confusions.items():
@@ -122,3 +144,7 @@ def _score(job: Job, tagger: "Tagger", corpus: Corpus) -> list[dict[str, Any]]:
     if rows:
         write_csv(job.attachments / "by_label.csv", list(rows[0]), rows)
     return rows
+
+
+def _fingerprint(examples: Sequence[Example]) -> str:
+    return fingerprint((example.words, example.tags) for example in examples)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from embedlab.core.settings import setting
 from embedlab.jobs.registry_settings import RegistrySettings
-from embedlab.tagger.settings import PrepareSettings, TrainSettings
+from embedlab.tagger.settings import PrepareSettings, ScoreSettings, TrainSettings
 
 
 class TaggerTrainSettings(RegistrySettings, TrainSettings, PrepareSettings):
@@ -16,8 +16,9 @@ class TaggerTrainSettings(RegistrySettings, TrainSettings, PrepareSettings):
     )
 
 
-class TaggerEvaluateSettings(PrepareSettings):
+class TaggerEvaluateSettings(ScoreSettings, PrepareSettings):
     """How a tagger is scored, and how its corpus is read if it is not yet prepared."""
 
+    raw: bool = setting(False, "Start from the raw text, and score words and sentences too.")
     whole: bool = setting(False, "Score every sentence as the test set, whatever its split.")
     by_label: bool = setting(False, "Also print each label's precision, recall and F1.")

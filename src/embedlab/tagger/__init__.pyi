@@ -1,8 +1,8 @@
 from .corpus import Corpus as Corpus
+from .evaluating import evaluate as evaluate
 from .example import Example as Example
 from .preparing import read_corpus as read_corpus
 from .scoring import Scores as Scores
-from .scoring import evaluate as evaluate
 from .settings import PrepareSettings as PrepareSettings
 from .settings import TrainSettings as TrainSettings
 from .trained import Tagger as Tagger

@@ -60,20 +60,25 @@ BUILT_IN: dict[str, Augmenter] = {f.__name__: f for f in (lowercase, quotes, pun
 
 def augmented(examples: Iterable[Example], names: Sequence[str], seed: str) -> list[Example]:
     """The examples after each of the augmenters `names`. The same `seed` gives the same."""
+    if not names:
+        return list(examples)
     # Copies, since a function could change the mapping of tags in place.
     result, outside = [replace(example) for example in examples], random.getstate()
     random.seed(seed)
     try:
         for name in names:
             augmenter = BUILT_IN.get(name) or load_plugin(name)
-            result = [_checked(augmenter(example), name) for example in result]
+            result = [_applied(augmenter, name, example) for example in result]
     finally:
         random.setstate(outside)
     return result
 
 
-def _checked(example: object, name: str) -> Example:
-    if not isinstance(example, Example) or not example.words:
-        message = f"the augmenter {name} must return an Example with words, not {example!r:.80}."
+def _applied(augmenter: Augmenter, name: str, example: Example) -> Example:
+    result: object = augmenter(example)
+    if not isinstance(result, Example) or not result.words:
+        message = f"the augmenter {name} must return an Example with words, not {result!r:.80}."
         raise EmbedlabError(message)
-    return example
+    if result.paragraph != example.paragraph:
+        return replace(result, paragraph=example.paragraph)
+    return result

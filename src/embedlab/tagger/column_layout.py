@@ -34,9 +34,10 @@ _HEADERS = {
     **dict.fromkeys(("form", "word", "words", "token", "tokens", "text"), "form"),
     **dict.fromkeys(("tag", "tags", "label", "labels", "pos", "pos_tag", "pos_tags"), _ANY_TAG),
     **dict.fromkeys(("ner", "ner_tag", "ner_tags", "entity", "bio", "iob"), "ner"),
-    **dict.fromkeys(("id", "lemma", "chunk", "chunk_tag", "chunk_tags"), SKIP),
+    **dict.fromkeys(("id", "chunk", "chunk_tag", "chunk_tags"), SKIP),
     **dict.fromkeys(("feats", "features", "morph"), "feats"),
-    **{"upos": "upos", "xpos": "xpos"},
+    **dict.fromkeys(("deprel", "dep"), "deprel"),
+    **{name: name for name in ("upos", "xpos", "lemma", "head")},
 }
 
 
@@ -94,14 +95,18 @@ def find_layout(lines: Sequence[Line], roles: Sequence[str] | None, path: Path) 
     return replace(layout, roles=roles)
 
 
-def looks_like_columns(lines: Sequence[Line]) -> bool:
+def looks_like_columns(lines: Sequence[Line], is_one_word: Callable[[str], bool]) -> bool:
     """Whether `lines` hold a word each rather than a sentence each."""
-    if any("\t" in line.strip() or line.startswith(DOCUMENT_START) for _, line in lines):
+    if any(line.startswith(DOCUMENT_START) for _, line in lines):
         return True
     filled = [line.strip() for _, line in lines if _holds_a_word(line)]
+    # Prose may have a tab here and there, and a column file may have few of its tags.
+    unspaced = _mostly(lambda line: " " not in line.partition("\t")[0], filled, 0.9)
+    if any("\t" in line for line in filled):
+        return unspaced or _mostly(lambda line: "\t" in line, filled, 0.6)
     if len(filled) < 2:
         return False
-    if _mostly(lambda line: " " not in line, filled, 0.9):
+    if unspaced and _mostly(is_one_word, filled):
         return True
     layout, _, rows = _divided(lines, None)
     tagged = [cells for _, cells in rows if len(cells) > 1]

@@ -4,11 +4,14 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag, to_bio
-from embedlab.tagger.example import Example, Tags
+from embedlab.tagger.example import Example, TreeError
+from embedlab.tagger.tokens import Token
 
 BLANK = "_"
 WIDTH = 10
@@ -21,8 +24,9 @@ Line = tuple[int, str]
 """A line's number, and its text without the ending."""
 
 _FORM, _MISC = 1, 9
-_COLUMNS = {"upos": 3, "xpos": 4, "feats": 5}
-_NOT_A_WORD = re.compile(r"[0-9]+[-.][0-9]+")  # a multiword token or an empty node
+_COLUMNS = {"upos": 3, "xpos": 4, "feats": 5, "lemma": 2, "head": 6, "deprel": 7}
+_EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
+_RANGE = re.compile(r" *([0-9]{1,9})-([0-9]{1,9}) *(?=\t|$)")
 
 
 @dataclass(slots=True)
@@ -30,6 +34,7 @@ class Word:
     """The ten cells of a word's line, as they were written."""
 
     cells: list[str]
+    line: int | None = None
 
     @property
     def form(self) -> str:
@@ -68,6 +73,9 @@ class Word:
         if kept != notes:
             self.cells[_MISC] = "|".join(kept) or BLANK
 
+    def space_after(self) -> str:
+        return "" if self.note("SpaceAfter").lower() == "no" else " "
+
     def _mentions(self, key: str) -> bool:
         return key.lower() in self.cells[_MISC].lower()
 
@@ -93,6 +101,7 @@ class Sentence:
                 raise EmbedlabError("the word is missing.", self.path, number)
             if (tag := line.tag("ner")) and not is_entity_tag(tag):
                 raise EmbedlabError(not_an_entity_tag(tag), self.path, number)
+            line.line = number
             self.words.append(line)
         self.lines.append(line)
         if len(self.lines) > MAX_WORDS:
@@ -101,10 +110,41 @@ class Sentence:
 
     def example(self) -> Example:
         """With `_` read as unannotated in every layer: see `with_empty_feats`."""
-        tags: dict[str, Tags] = {layer: [w.tag(layer) for w in self.words] for layer in _COLUMNS}
+        tags: dict[str, list[Any]] = {n: [word.tag(n) for word in self.words] for n in _COLUMNS}
         tags["ner"] = to_bio([word.tag("ner") for word in self.words])
-        words = [sys.intern(word.form) for word in self.words]
-        return Example(words, {layer: row for layer, row in tags.items() if any(row)})
+        tags = {layer: row for layer, row in tags.items() if any(row)}
+        if "head" in tags:
+            tags["head"] = [int(h) if h and h.isdecimal() and len(h) < 9 else h for h in tags["head"]]
+        try:
+            return Example([sys.intern(word.form) for word in self.words], tags)
+        except TreeError as error:
+            message = f"{error} Correct it, or write {BLANK} for the head."
+            raise EmbedlabError(message, self.path, self.words[error.index].line) from None
+
+    def tokens(self) -> list[Token]:
+        """With a space after each, unless its MISC says otherwise."""
+        tokens, covered = [], 0
+        for line in self.lines:
+            if isinstance(line, Word) and covered:
+                covered -= 1
+            elif isinstance(line, Word):
+                tokens.append(Token(line.form, [line.form], line.space_after()))
+            elif match := _RANGE.match(line):
+                first, last, own = int(match[1]), int(match[2]), Word(line.split("\t"))
+                words = [word.form for word in self.words[first - 1 : last]]
+                tokens.append(Token(own.form, words, own.space_after()))
+                covered = len(words)
+        return tokens
+
+    def comment(self, key: str) -> str | None:
+        """The value of `# key = value`, or the empty string for `# key`."""
+        for line in self.lines:
+            if isinstance(line, Word):
+                break
+            name, _, value = line.partition("=")
+            if name.removeprefix("#").strip().lower().removesuffix(" id") == key:
+                return value.strip()
+        return None
 
     def text(self) -> str:
         lines = ("\t".join(line.cells) if isinstance(line, Word) else line for line in self.lines)
@@ -124,29 +164,37 @@ def with_empty_feats(example: Example, layers: set[str]) -> Example:
         tag or (BLANK if any(pos) or not pos else None)
         for tag, *pos in zip(example.layer("feats"), *others, strict=True)
     ]
-    return Example(example.words, {**example.tags, "feats": feats})
+    return example.with_tags(feats=feats)
 
 
 def read_conllu(lines: Iterable[Line], path: Path) -> Iterator[Sentence]:
     """The sentences. Comments that stand by themselves come as a sentence with no words."""
-    sentence = Sentence(path)
+    for blank, block in groupby(lines, lambda line: not line[1].strip()):
+        if not blank:
+            yield _sentence(block, path)
+
+
+def _sentence(lines: Iterable[Line], path: Path) -> Sentence:
+    sentence, range_end, range_line = Sentence(path), 0, 0
     for number, line in lines:
-        if not line.strip():
-            if sentence.lines:
-                yield sentence
-                sentence = Sentence(path)
-        elif line.startswith("#"):
+        if line.startswith("#"):
             sentence.add(line, number)
-        else:
-            cells = _cells(line, path, number)
-            identifier, expected = cells[0].strip(), str(len(sentence.words) + 1)
-            if identifier != expected and not _NOT_A_WORD.fullmatch(identifier):
-                message = f"expected the word id {expected}, found {identifier!r}."
-                hint = " Put a blank line between sentences." if identifier == "1" else ""
-                raise EmbedlabError(message + hint, path, number)
-            sentence.add(Word(cells) if identifier == expected else line, number)
-    if sentence.lines:
-        yield sentence
+            continue
+        cells = _cells(line, path, number)
+        identifier, expected = cells[0].strip(), len(sentence.words) + 1
+        if match := _RANGE.fullmatch(identifier):
+            if not range_end < int(match[1]) == expected <= int(match[2]):
+                message = f"the range {identifier} must start at the next word, and overlap no other."
+                raise EmbedlabError(message, path, number)
+            range_end, range_line = int(match[2]), number
+        elif identifier != str(expected) and not _EMPTY_NODE.fullmatch(identifier):
+            message = f"expected the word id {expected}, found {identifier!r}."
+            hint = " Put a blank line between sentences." if identifier == "1" else ""
+            raise EmbedlabError(message + hint, path, number)
+        sentence.add(Word(cells) if identifier == str(expected) else line, number)
+    if range_end > len(sentence.words):
+        raise EmbedlabError("the sentence ends before this range does.", path, range_line)
+    return sentence
 
 
 def _cells(line: str, path: Path, number: int) -> list[str]:

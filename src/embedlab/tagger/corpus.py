@@ -18,6 +18,8 @@ from embedlab.tagger.example import Example
 KIND = "corpus"
 SPLITS = ("train", "dev", "test")
 
+_FIELDS = ("words", "tags", "paragraph")
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -43,7 +45,7 @@ class Corpus:
             for name in SPLITS:
                 with (new / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
                     for example in self.split(name):
-                        fields = {"words": example.words, "tags": example.tags}
+                        fields = {key: getattr(example, key) for key in _FIELDS}
                         print(json.dumps(fields, ensure_ascii=False), file=file)
             write_manifest(new, KIND, **details)
 
@@ -59,8 +61,8 @@ def _read_examples(path: Path) -> Iterator[Example]:
         for number, line in enumerate(file, start=1):
             try:
                 fields = json.loads(line)
-                tags = {layer: _shared(tags) for layer, tags in fields["tags"].items()}
-                yield Example(_shared(fields["words"]), tags)
+                tags = {n: row if n == "head" else _shared(row) for n, row in fields["tags"].items()}
+                yield Example(_shared(fields["words"]), tags, fields["paragraph"])
             except (ValueError, TypeError, KeyError, AttributeError):
                 message = "this is not a sentence as `tagger prepare` writes it. Prepare it again."
                 raise EmbedlabError(message, path, number) from None

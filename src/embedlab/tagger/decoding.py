@@ -1,41 +1,61 @@
 """From one layer's scores [words, labels] to its tags."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from embedlab.core.jit import Floats
+from embedlab.core.jit import Floats, Ids
 from embedlab.tagger.entities import bio_labels
 from embedlab.tagger.example import Tags
 from embedlab.tagger.kernels import best_entity_path
+from embedlab.tagger.lemmas import rule_of
 
-_LAST_RESORT = -1e6
+LAST_RESORT = -1e6
+
+
+class Choice(NamedTuple):
+    """A layer's tags, with the column of `scores` [words, columns] that each came from."""
+
+    tags: list[Any]
+    columns: Ids
+    scores: Floats
+
+    def probabilities(self) -> list[float]:
+        powers = np.exp(self.scores - self.scores.max(axis=1, keepdims=True))
+        return [*map(float, powers[np.arange(len(powers)), self.columns] / powers.sum(axis=1))]
 
 
 def decode(
-    layer: str, scores: Floats, labels: Sequence[str], gold: Tags | None = None
-) -> list[str]:
-    """The best tags that agree with `gold`. Entities are always a valid BIO sequence."""
+    layer: str, scores: Floats, labels: Sequence[str], words: Sequence[str], gold: Tags | None
+) -> Choice:
+    """Entities are always a valid BIO sequence, which agrees with `gold`."""
+    if layer == "lemma":
+        return _lemmas(scores, labels, words)
     if layer == "ner":
         if gold:
             scores, labels = _held_to(gold, scores, labels)
-        return [labels[i] for i in best_entity_path(np.ascontiguousarray(scores)).tolist()]
-    best = [labels[i] for i in scores.argmax(axis=1).tolist()]
-    return [given or tag for given, tag in zip(gold, best, strict=True)] if gold else best
+        columns = best_entity_path(np.ascontiguousarray(scores))
+    else:
+        columns = scores.argmax(axis=1)
+    return Choice([labels[column] for column in columns.tolist()], columns, scores)
 
 
-def probabilities(tags: Sequence[str], scores: Floats, labels: Sequence[str]) -> list[float]:
-    """The softmax probability of each tag, or 0 for one that is not among `labels`."""
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    rows = powers / powers.sum(axis=1, keepdims=True)
-    pairs = zip(tags, rows, strict=True)
-    return [float(row[labels.index(tag)]) if tag in labels else 0.0 for tag, row in pairs]
+def _lemmas(scores: Floats, labels: Sequence[str], words: Sequence[str]) -> Choice:
+    """By the best rule that fits each word. With none, a word is its own lemma."""
+    columns = scores.argmax(axis=1)
+    lemmas = [rule_of(labels[c]).apply(w) for c, w in zip(columns.tolist(), words, strict=True)]
+    for index in [index for index, lemma in enumerate(lemmas) if not lemma]:
+        word, ranked = words[index], np.argsort(-scores[index], kind="stable")
+        fitting = ((c, lemma) for c in ranked if (lemma := rule_of(labels[c]).apply(word)))
+        columns[index], lemmas[index] = next(fitting, (ranked[-1], word))
+    return Choice(lemmas, columns, scores)
 
 
 def _held_to(gold: Tags, scores: Floats, labels: Sequence[str]) -> tuple[Floats, Sequence[str]]:
     """Scores that allow an annotated word only its own tag, which may be of a kind new to us."""
     known, labels = len(labels), bio_labels([*labels, *gold])
-    held = np.full((len(gold), len(labels)), _LAST_RESORT, np.float32)
+    held = np.full((len(gold), len(labels)), LAST_RESORT, np.float32)
     held[:, :known] = scores
     for index, tag in enumerate(gold):
         if tag:

@@ -10,7 +10,7 @@ from embedlab.tagger.conllu import UNIVERSAL_TAGS
 from embedlab.tagger.corpus import Corpus
 from embedlab.tagger.entities import OUTSIDE
 from embedlab.tagger.example import Example
-from embedlab.tagger.settings import LAYERS
+from embedlab.tagger.settings import TAG_LAYERS
 
 log = logging.getLogger(__name__)
 
@@ -18,11 +18,11 @@ _MANY = 100
 
 
 def warn_of_doubts(by_file: Mapping[Path, Sequence[Example]]) -> None:
-    spellings: dict[str, dict[str, str]] = {layer: {} for layer in LAYERS}
+    spellings: dict[str, dict[str, str]] = {layer: {} for layer in TAG_LAYERS}
     for path, examples in by_file.items():
         tags: dict[str, Counter[str | None]] = {
             layer: Counter(tag for example in examples for tag in example.layer(layer))
-            for layer in LAYERS
+            for layer in TAG_LAYERS
         }
         doubts = [*_about_sentences(examples), *_about_tags(tags), *_about_case(tags, spellings)]
         for message in doubts:
@@ -31,7 +31,7 @@ def warn_of_doubts(by_file: Mapping[Path, Sequence[Example]]) -> None:
 
 def warn_of_unlearnt_layers(corpus: Corpus) -> None:
     """Each file's columns are judged by themselves, so two files may be judged differently."""
-    for layer in LAYERS:
+    for layer in TAG_LAYERS:
         held_out = any(example.has(layer) for example in (*corpus.dev, *corpus.test))
         if held_out and not any(example.has(layer) for example in corpus.train):
             message = "Dev or test has %s tags, and train has none. In column files, set `columns`."

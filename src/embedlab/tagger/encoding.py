@@ -12,6 +12,7 @@ from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Ids
 from embedlab.tagger.example import Example
 from embedlab.tagger.features import Features
+from embedlab.tagger.lemmas import rule_tags
 
 UNANNOTATED = -100
 
@@ -23,7 +24,7 @@ class Encoded:
     features: NDArray[np.int32]
     """[words, slots]"""
     labels: Ids
-    """[words, layers]"""
+    """[words, layers]. With a tree, the last two columns are its relations and its heads."""
     lengths: Ids
     """[sentences]"""
 
@@ -32,6 +33,9 @@ class Encoded:
         cls, examples: Sequence[Example], features: Features, labels: Mapping[str, Sequence[str]]
     ) -> Self:
         columns = [_label_ids(examples, layer, known) for layer, known in labels.items()]
+        if "deprel" in labels:
+            heads = (head for example in examples for head in example.layer("head"))
+            columns.append(np.array([UNANNOTATED if head is None else head for head in heads]))
         words = [word for example in examples for word in example.words]
         return cls(features.ids(words), np.stack(columns, axis=1), np.array([*map(len, examples)]))
 
@@ -46,10 +50,10 @@ class Encoded:
 
 
 def _label_ids(examples: Sequence[Example], layer: str, labels: Sequence[str]) -> Ids:
-    ids: dict[str | None, int] = {label: index for index, label in enumerate(labels)}
-    ids[None] = UNANNOTATED
+    known = {label: index for index, label in enumerate(labels)}
+    rows = (rule_tags(e, known) if layer == "lemma" else e.layer(layer) for e in examples)
     try:
-        return np.array([ids[tag] for example in examples for tag in example.layer(layer)])
+        return np.array([UNANNOTATED if tag is None else known[tag] for row in rows for tag in row])
     except KeyError as error:
         message = f"an augmenter made the {layer} tag {error}, which the training set lacks."
         raise EmbedlabError(message) from None

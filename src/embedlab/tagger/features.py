@@ -24,7 +24,7 @@ def word_features(word: str) -> list[str]:
     lower = word.lower()
     parts = _PART_BREAK.split(lower)
     first, last = parts[0], parts[-1]
-    shape = _LONG_RUN.sub(r"\1\1", "".join(map(_shape_of, word)))
+    shape = _LONG_RUN.sub(r"\1\1", "".join(map(shape_of, word)))
     return [
         f"lower={lower}",
         f"shape={shape}",
@@ -39,7 +39,7 @@ def word_features(word: str) -> list[str]:
 
 
 @lru_cache(maxsize=4096)
-def _shape_of(character: str) -> str:
+def shape_of(character: str) -> str:
     if character.isupper():
         return "X"
     if character.isdigit():

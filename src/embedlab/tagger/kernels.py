@@ -1,64 +1,94 @@
-"""The compiled twin of `Network.forward`, for tagging, and the decoder of entities.
+"""The kernels of `network.Compiled`, and the decoder of entities."""
 
-A sentence is computed by itself, so its scores are the same to the bit in any batch.
-"""
-
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import torch
+from numba.core import cgutils
 from numpy.typing import NDArray
+from torch import Tensor
 
 from embedlab.core.jit import Floats, Ids, inline_kernel, kernel
+from embedlab.core.simd import LANES, Matrix, Register, instructions
 
 F = np.float32
 NORM_EPSILON = 1e-5
+REACH = 10
+"""The parser tells distances apart up to this many words."""
+
+# Twelve running sums, which with their operands fill the sixteen registers of AVX2.
+TILE_ROWS, _TILE_COLUMNS = 4, 3 * LANES
 
 
-class Arrays(NamedTuple):
-    """A tagger's weights, with matrices as [inputs, outputs]. `dim` is a multiple of 8."""
-
-    features: Floats
-    """[rows, dim]"""
-    norm: Floats
-    """[2, dim]: the layer norm's scale and shift."""
-    inputs: Floats
-    """[2, dim, 4·dim], for the forward and the backward LSTM."""
-    recurrent: Floats
-    """[2, dim, 4·dim]"""
-    gate_bias: Floats
-    """[2, 4·dim]"""
-    output: Floats
-    """[3·dim, labels]"""
-    output_bias: Floats
-    """[labels]"""
+def packed(weight: Tensor, bias: Tensor) -> Floats:
+    """A linear layer as [panels, 1 + inputs, columns], in the order that `affine` reads it."""
+    rows = torch.cat([bias[:, None], weight], dim=1).detach().cpu()
+    rows = torch.nn.functional.pad(rows, (0, 0, 0, -len(rows) % _TILE_COLUMNS))
+    return rows.view(-1, _TILE_COLUMNS, rows.shape[1]).mT.contiguous().numpy()
 
 
 @kernel
-def label_scores(
-    ids: NDArray[np.int32],
-    features: Floats,
-    norm: Floats,
-    inputs: Floats,
-    recurrent: Floats,
-    gate_bias: Floats,
-    output: Floats,
-    output_bias: Floats,
-) -> Floats:
-    """The scores [words, labels] of one sentence, from its `ids` [words, slots] and `Arrays`."""
-    count, dim = len(ids), features.shape[1]
-    states = np.zeros((count + -count % 4, 3 * dim), np.float32)
-    for t in range(count):
+def affine(x: Floats, start: int, stop: int, layer: Floats) -> Floats:
+    """A `packed` layer on x[:, start:stop], with padding after the last output.
+
+    The rows are a multiple of `TILE_ROWS`. BLAS spends longer on a call than on a sentence.
+    """
+    out = np.empty((len(x), len(layer) * _TILE_COLUMNS), np.float32)
+    for panel in range(len(layer)):
+        for row in range(0, len(x), TILE_ROWS):
+            _tile((x, layer[panel], out, row, start, stop, panel * _TILE_COLUMNS))
+    return out
+
+
+@instructions
+def _tile(
+    builder: Any, x: Matrix, panel: Matrix, out: Matrix, row: Any, start: Any, stop: Any, to: Any
+) -> None:
+    zero, columns = row.type(0), range(0, _TILE_COLUMNS, LANES)
+    sums = {
+        (down, right): Register(builder, panel.load(zero, zero, 0, right))
+        for down in range(TILE_ROWS)
+        for right in columns
+    }
+    with cgutils.for_range(builder, builder.sub(stop, start)) as loop:
+        weights = {right: panel.load(loop.index, zero, 1, right) for right in columns}
+        for down in range(TILE_ROWS):
+            value = x.broadcast(row, builder.add(start, loop.index), down)
+            for right in columns:
+                sums[down, right].add(value * weights[right])
+    for (down, right), total in sums.items():
+        out.store(row, to, down, right, total.get())
+
+
+@kernel
+def embedded(ids: NDArray[np.int32], features: Floats, norm: Floats) -> Floats:
+    """[words and padding, 3·dim]: each word's normalised vector, and room for its two states.
+
+    `norm` [2, dim] is the layer norm's scale and shift.
+    """
+    states = np.zeros((len(ids) + -len(ids) % TILE_ROWS, 3 * features.shape[1]), np.float32)
+    for t in range(len(ids)):
         _embed(ids[t], features, norm, states[t])
+    return states
+
+
+@kernel
+def add_lstms(gates: Floats, recurrent: Floats, states: Floats) -> None:
+    """Add a forward and a backward LSTM's outputs to `states` [words, 3·dim].
+
+    `gates` [words, 8·dim] is what their inputs give, and `recurrent` is [2, dim, 4·dim].
+    """
+    count, dim = len(states), recurrent.shape[1]
     for side in range(2):
-        gates = _affine(states, inputs[side], gate_bias[side])
         hidden, cell = np.zeros(dim, np.float32), np.zeros(dim, np.float32)
         for step in range(count):
             t = count - 1 - step if side else step
-            _add_product(hidden, recurrent[side], gates[t])
-            _lstm_step(gates[t], cell, hidden)
+            own, state = gates[t, 4 * side * dim : 4 * (side + 1) * dim], states[t, (1 + side) * dim :]
+            if step:
+                _add_product(hidden, recurrent[side], own)
+            _lstm_step(own, cell, hidden)
             for d in range(dim):
-                states[t, (1 + side) * dim + d] = hidden[d]
-    return _affine(states, output, output_bias)[:count]
+                state[d] += hidden[d]
 
 
 @kernel
@@ -76,33 +106,6 @@ def _embed(ids: NDArray[np.int32], features: Floats, norm: Floats, out: Floats) 
     scale = F(1) / np.sqrt(variance + F(NORM_EPSILON))
     for d in range(dim):
         out[d] = (out[d] - mean) * scale * norm[0, d] + norm[1, d]
-
-
-@kernel
-def _affine(x: Floats, matrix: Floats, bias: Floats) -> Floats:
-    """x[:, :len(matrix)] @ matrix + bias. BLAS spends longer on a call than on a sentence."""
-    count, width = len(x), len(bias)
-    out = np.empty((count, width), np.float32)
-    for t in range(count):
-        for j in range(width):
-            out[t, j] = bias[j]
-    # Four rows at a time, so that each weight is loaded a quarter as often.
-    for t in range(0, count, 4):
-        out0, out1, out2, out3 = out[t], out[t + 1], out[t + 2], out[t + 3]
-        for k in range(0, len(matrix), 4):
-            x0, x1, x2, x3 = (
-                _four(x[t], k),
-                _four(x[t + 1], k),
-                _four(x[t + 2], k),
-                _four(x[t + 3], k),
-            )
-            for j in range(width):
-                w = _column(matrix, k, j)
-                out0[j] += _dot(x0, w)
-                out1[j] += _dot(x1, w)
-                out2[j] += _dot(x2, w)
-                out3[j] += _dot(x3, w)
-    return out
 
 
 @kernel

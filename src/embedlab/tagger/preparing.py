@@ -4,16 +4,16 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Sequence
-from itertools import chain, compress
+from itertools import chain, compress, count
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import kind_of
 from embedlab.core.splits import data_files, given_splits, held_out, split_named
-from embedlab.tagger.conllu import with_empty_feats
 from embedlab.tagger.corpus import Corpus
 from embedlab.tagger.doubts import warn_of_doubts, warn_of_unlearnt_layers
 from embedlab.tagger.example import Example, sentence_hashes
+from embedlab.tagger.file_examples import examples_of
 from embedlab.tagger.sentence_files import read_sentences
 from embedlab.tagger.settings import PrepareSettings
 
@@ -135,11 +135,8 @@ def _given_splits(files: list[Path]) -> dict[str, list[Path]]:
 
 def _read(splits: list[list[Path]], settings: PrepareSettings) -> list[list[Example]]:
     """The examples of each list of files."""
-    by_file = {}
-    for path in chain(*splits):
-        read = [s.example() for s in read_sentences(path, settings) if s.words]
-        layers = {layer for example in read for layer in example.tags}
-        by_file[path] = [with_empty_feats(example, layers) for example in read]
+    numbers = count()
+    by_file = {p: examples_of(read_sentences(p, settings), numbers) for p in chain(*splits)}
     warn_of_doubts(by_file)
     return [[example for path in files for example in by_file[path]] for files in splits]
 

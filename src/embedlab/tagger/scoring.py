@@ -1,62 +1,118 @@
-"""Predicted tags against gold tags."""
+"""Predicted tags against gold tags, counted as the official UD scorer counts them."""
 
-import logging
-import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from embedlab.core.reporter import Metrics
+from embedlab.tagger.alignment import align, places
 from embedlab.tagger.entities import OUTSIDE, spans
-from embedlab.tagger.example import Example, Tags, composed, sentence_hashes
-from embedlab.tagger.trained import Tagger
+from embedlab.tagger.example import Example, Tags, composed
+from embedlab.tagger.tokens import Token
 
-log = logging.getLogger(__name__)
+NOTHING = "(none)"
+"""Pairs with the tag of a word that the other side lacks."""
+UNIVERSAL_FEATURES = frozenset(
+    "Abbr Animacy Aspect Case Definite Degree Evident Foreign Gender Mood NumType Number Person "  # noqa: SIM905
+    "Polarity Polite Poss PronType Reflex Tense VerbForm Voice".split()
+)
+_PUNCTUATION = ("punct", "p")
+_BOUNDARIES = ("tokens", "words", "sentences")
 
 Confusion = Counter[tuple[str, str]]
 """How often each gold label got each predicted label."""
+Matches = Sequence[int | None]
+"""For each predicted word, the index of its gold word."""
+
+
+@dataclass
+class Tally:
+    hits: int = 0
+    predicted: int = 0
+    gold: int = 0
+
+    def add(self, hits: int, predicted: int, gold: int) -> None:
+        self.hits += hits
+        self.predicted += predicted
+        self.gold += gold
+
+    def count(self, pairs: Iterable[tuple[Any, Any]], absent: str = NOTHING) -> None:
+        """Add `pairs` of a gold and a predicted value."""
+        for (right, found), times in Counter(pairs).items():
+            hit = right == found != absent
+            self.add(times * hit, times * (found != absent), times * (right != absent))
+
+    def scores(self) -> tuple[float, float, float]:
+        """Precision, recall and F1. On gold words, all three are the accuracy."""
+        totals = self.predicted, self.gold, (self.predicted + self.gold) / 2
+        precision, recall, f1 = (self.hits / total if total else 0.0 for total in totals)
+        return precision, recall, f1
 
 
 @dataclass
 class Scores:
     """Only annotated words count. A gold label that the tagger does not know is an error."""
 
+    ignore_punctuation: bool = False
+    tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     confusions: dict[str, Confusion] = field(default_factory=lambda: defaultdict(Counter))
     """By layer. Under `ner` it counts entities: one that is missed or spurious pairs with O."""
-    unseen: dict[str, Confusion] = field(default_factory=lambda: defaultdict(Counter))
-    """The same for the words that training never saw."""
+    unseen: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    """For the words that training never saw."""
     words_per_second: float | None = None
 
-    def add(
-        self, gold: Example, predicted: Mapping[str, Sequence[str]], seen: Collection[str]
-    ) -> None:
-        new = [index for index, word in enumerate(gold.words) if composed(word) not in seen]
-        for layer in filter(gold.has, predicted):
-            right, tags = gold.layer(layer), predicted[layer]
-            if layer == "ner":
-                self.confusions[layer].update(_entity_pairs(right, tags))
-            else:
-                pairs = zip(right, tags, strict=True)
-                self.confusions[layer].update((r, tag) for r, tag in pairs if r)
-                self.unseen[layer].update((r, tags[i]) for i in new if (r := right[i]))
+    def add_boundaries(
+        self, gold: Sequence[Sequence[Token]], predicted: Sequence[Sequence[Token]]
+    ) -> Matches:
+        """Score the `predicted` sentences of a paragraph, and align their words."""
+        tokens = [[token for sentence in side for token in sentence] for side in (gold, predicted)]
+        for name, sides in (("tokens", map(zip, tokens)), ("sentences", (gold, predicted))):
+            right, found = map(places, sides)
+            self.tallies[name].add(len(right & found), len(found), len(right))
+        matches, words = align(*tokens), sum(len(token.words) for token in tokens[0])
+        self.tallies["words"].add(len(matches) - matches.count(None), len(matches), words)
+        return matches
 
-    def headline(self) -> Metrics:
-        """One score for each layer."""
+    def add(
+        self,
+        gold: Example,
+        predicted: Mapping[str, Sequence[Any]],
+        seen: Collection[str],
+        matches: Matches | None = None,
+    ) -> None:
+        """Without `matches`, the words that were tagged are the gold ones."""
+        matches = range(len(gold)) if matches is None else matches
+        new = [composed(word) not in seen for word in gold.words]
+        for layer in filter(gold.has, predicted):
+            if layer == "ner":
+                entities = _entity_pairs(gold.layer(layer), predicted[layer], matches)
+                self.confusions[layer].update(entities)
+                self.tallies["ents"].count(entities, absent=OUTSIDE)
+            elif layer == "head":
+                self._add_arcs(gold, predicted, matches)
+            else:
+                pairs = _tag_pairs(layer, gold.layer(layer), predicted[layer], matches)
+                if layer != "lemma":
+                    self.confusions[layer].update(pair for _, pair in pairs)
+                if layer != "deprel":
+                    self.tallies[layer].count(pair for _, pair in pairs)
+                    self.unseen[layer].count(p for i, p in pairs if i is not None and new[i])
+
+    def headline(self, *, boundaries: bool = True) -> Metrics:
+        """The main scores of each layer."""
         return {
-            "ents_f" if layer == "ner" else layer: _overall(layer, confusion)
-            for layer, confusion in self.confusions.items()
+            f"{name}_f" if name in ("ents", *_BOUNDARIES) else name: tally.scores()[2]
+            for name, tally in self.tallies.items()
+            if boundaries or name not in _BOUNDARIES
         }
 
     def metrics(self) -> Metrics:
         metrics = self.headline()
-        if "ner" in self.confusions:
-            metrics["ents_p"], metrics["ents_r"], _ = _entity_scores(self.confusions["ner"])
-        for layer, confusion in self.unseen.items():
-            if confusion:
-                metrics[f"{layer}_unseen"] = _overall(layer, confusion)
+        for name in filter(self.tallies.__contains__, ("ents", "words")):
+            metrics[f"{name}_p"], metrics[f"{name}_r"], _ = self.tallies[name].scores()
+        metrics |= {f"{n}_unseen": tally.scores()[1] for n, tally in self.unseen.items() if tally.gold}
         if self.words_per_second is not None:
             metrics["words_per_second"] = self.words_per_second
         return metrics
@@ -67,26 +123,35 @@ class Scores:
         for layer, confusion in self.confusions.items():
             gold, predicted = margins(confusion)
             for label in sorted(gold | predicted, key=lambda label: (-gold[label], label)):
-                if (layer, label) != ("ner", OUTSIDE):
-                    scores = _scores(confusion[label, label], predicted[label], gold[label])
+                if label != (OUTSIDE if layer == "ner" else NOTHING):
+                    scores = Tally(confusion[label, label], predicted[label], gold[label]).scores()
                     named = dict(zip(("precision", "recall", "f1"), scores, strict=True))
                     rows.append({"layer": layer, "label": label, **named, "support": gold[label]})
         return rows
 
+    def _add_arcs(
+        self, gold: Example, predicted: Mapping[str, Sequence[Any]], matches: Matches
+    ) -> None:
+        # Heads as indices of gold words: -1 for the root, and None for a word that is not gold.
+        right = [head if head is None else head - 1 for head in gold.layer("head")]
+        found = [matches[head - 1] if head else -1 for head in predicted["head"]]
+        names = [[*map(_main_relation, row)] for row in (gold.layer("deprel"), predicted["deprel"])]
 
-def evaluate(tagger: Tagger, examples: Sequence[Example]) -> Scores:
-    """Tag the examples' words, and score the layers that both have."""
-    # A few sentences, such as "Thanks", are in every split.
-    if (met := int(np.isin(sentence_hashes(examples), tagger.learnt).sum())) > len(examples) / 4:
-        log.warning(f"The tagger was trained on {met:,} of the {len(examples):,} sentences scored.")
-    tagger.tag(["."])  # loading the kernels is no part of the speed
-    start = time.perf_counter()
-    predictions = [tagger.tag(example.words) for example in examples]
-    scores = Scores(words_per_second=sum(map(len, examples)) / (time.perf_counter() - start))
-    seen = set(tagger.words)
-    for example, predicted in zip(examples, predictions, strict=True):
-        scores.add(example, predicted, seen)
-    return scores
+        def arcs(heads: list[int | None], relations: list[str | None], *, named: bool) -> list[Any]:
+            return [
+                NOTHING
+                if self.ignore_punctuation and str(relation).lower() in _PUNCTUATION
+                else (head, named and relation)
+                for head, relation in zip(heads, relations, strict=True)
+            ]
+
+        for score, named in (("uas", False), ("las", True))[: 1 + gold.has("deprel")]:
+            annotated = [
+                None if head is None or (named and not name) else arc
+                for head, name, arc in zip(right, names[0], arcs(right, names[0], named=named), strict=True)
+            ]
+            pairs = _paired(annotated, arcs(found, names[1], named=named), matches)
+            self.tallies[score].count(pair for _, pair in pairs)
 
 
 def margins(confusion: Confusion) -> tuple[Counter[str], Counter[str]]:
@@ -99,26 +164,54 @@ def margins(confusion: Confusion) -> tuple[Counter[str], Counter[str]]:
     return gold, predicted
 
 
-def _entity_pairs(gold: Tags, predicted: Sequence[str]) -> list[tuple[str, str]]:
+_Pair = tuple[int | None, tuple[Any, Any]]
+"""The index of a gold word, if there is one, and the gold and the predicted value."""
+
+
+def _paired(gold: Sequence[Any], predicted: Sequence[Any], matches: Matches) -> Iterator[_Pair]:
+    missed = dict(enumerate(gold))
+    for index, found in zip(matches, predicted, strict=True):
+        if (right := NOTHING if index is None else missed.pop(index)) is not None:
+            yield index, (right, found)
+    yield from ((index, (right, NOTHING)) for index, right in missed.items() if right is not None)
+
+
+def _tag_pairs(layer: str, gold: Tags, predicted: Tags, matches: Matches) -> list[_Pair]:
+    if layer == "lemma":
+        # Treebanks leave the lemma of a word's stray half blank, and any lemma is right for it.
+        found = {index: lemma for index, lemma in zip(matches, predicted, strict=True)}
+        gold = [lemma or found.get(index) or "_" for index, lemma in enumerate(gold)]
+    if compared := _AS_COMPARED.get(layer):
+        gold, predicted = ([tag and compared(tag) for tag in tags] for tags in (gold, predicted))
+    return list(_paired(gold, predicted, matches))
+
+
+@lru_cache(2**14)
+def _universal_features(feats: str) -> str:
+    kept = (feat for feat in feats.split("|") if feat.partition("=")[0] in UNIVERSAL_FEATURES)
+    return "|".join(sorted(kept, key=lambda feat: (feat.lower(), feat))) or "_"
+
+
+def _main_relation(deprel: str | None) -> str | None:
+    return deprel and deprel.partition(":")[0]
+
+
+_AS_COMPARED: dict[str, Callable[[str], str | None]] = {
+    "feats": _universal_features,
+    "lemma": composed,
+    "deprel": _main_relation,
+}
+
+
+def _entity_pairs(gold: Tags, predicted: Tags, matches: Matches) -> list[tuple[str, str]]:
     """The gold and the predicted kind of each stretch of words that either calls an entity."""
-    visible = [right and tag for right, tag in zip(gold, predicted, strict=True)]
-    right, found = ({span[:2]: span.kind for span in spans(tags)} for tags in (gold, visible))
+    visible = [
+        tag if index is None else gold[index] and tag
+        for index, tag in zip(matches, predicted, strict=True)
+    ]
+    right: dict[object, str] = {(s.start, s.stop - 1): s.kind for s in spans(gold)}
+    found: dict[object, str] = {}
+    for span in spans(visible):
+        ends = matches[span.start], matches[span.stop - 1]
+        found[span if None in ends else ends] = span.kind
     return [(right.get(place, OUTSIDE), found.get(place, OUTSIDE)) for place in right | found]
-
-
-def _overall(layer: str, confusion: Confusion) -> float:
-    return _entity_scores(confusion)[2] if layer == "ner" else _hits(confusion) / confusion.total()
-
-
-def _entity_scores(confusion: Confusion) -> tuple[float, float, float]:
-    gold, predicted = (confusion.total() - counts[OUTSIDE] for counts in margins(confusion))
-    return _scores(_hits(confusion), predicted, gold)
-
-
-def _hits(confusion: Confusion) -> int:
-    return sum(count for (right, tag), count in confusion.items() if right == tag)
-
-
-def _scores(hits: int, predicted: int, gold: int) -> tuple[float, float, float]:
-    """Precision, recall and F1."""
-    return hits / max(predicted, 1), hits / max(gold, 1), 2 * hits / max(predicted + gold, 1)

@@ -6,71 +6,112 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+import regex
+
 from embedlab.core.delimited import SAMPLE_LINES
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.text import read_lines
+from embedlab.tagger import plain_rule
 from embedlab.tagger.column_files import read_columns
 from embedlab.tagger.column_layout import find_layout, looks_like_columns
 from embedlab.tagger.conllu import Line, Sentence, read_conllu
-from embedlab.tagger.settings import PrepareSettings, TagSettings
+from embedlab.tagger.running_text import Splitter, read_text
+from embedlab.tagger.settings import FileSettings, PrepareSettings, TagSettings
 from embedlab.tagger.spacy_json import read_spacy
 
 log = logging.getLogger(__name__)
 
 MAX_JSON_LINE = 1_000_000_000
 
+_LONG_WORD = 40
+_ATTACHED_MARK = regex.compile(r"[^\s\p{Term}]\p{Term}+(?![\p{ASCII}&&\w])", regex.V1)
+_DETACHED_MARK = regex.compile(r"(?<!\S)\p{Term}+(?!\S)")
 _FORMAT_OF_SUFFIX = {".conllu": "conllu", ".json": "spacy"}
 # An id and at least seven more cells, so that a line with some missing is refused as CoNLL-U.
 _CONLLU_LINE = re.compile(r"[0-9]+([-.][0-9]+)?((\t[^\t]*){7}|( +\S+)+? +_( +\S+){4})")
 
 
-def read_sentences(path: Path, settings: PrepareSettings | TagSettings) -> Iterator[Sentence]:
-    """A corpus is looked at whole. A file to tag is judged by its first lines, and streamed."""
-    streaming = isinstance(settings, TagSettings)
-    lines = _numbered_lines(path, settings.encoding)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix == ".jsonl" and settings.format is None:
-        message = "JSON lines are not read. For a prepared corpus, give its folder."
-        raise EmbedlabError(message, path)
-    name = settings.format or _FORMAT_OF_SUFFIX.get(suffix) or (settings.columns and "columns")
-    sample = list(islice(lines, SAMPLE_LINES)) if name in (None, "columns") else []
-    if name is None:
-        name = _format_of(sample, streaming=streaming)
-        if streaming and name == "columns":
-            message = "read as a word a line. For a sentence a line, give `--format tokens`."
-            log.info(located(message, path))
+def read_sentences(path: Path, settings: PrepareSettings) -> Iterator[Sentence]:
+    """The sentences of a corpus file, which is looked at whole."""
+    lines = _numbered(read_lines(path, settings.encoding, newline="\n"), path)
+    name = _named_format(path, settings)
+    sample = [] if name else list(islice(lines, SAMPLE_LINES))
+    name = name or _marked_format(sample)
     if name == "spacy":
-        if streaming:
-            raise EmbedlabError("JSON cannot be tagged. Give CoNLL-U, columns or tokens.", path)
         return read_spacy("".join(read_lines(path, settings.encoding, limit=MAX_JSON_LINE)), path)
-    if name == "columns" and not streaming:
-        sample += lines
-    lines = chain(sample, lines)
+    if name == "conllu":
+        return read_conllu(chain(sample, lines), path)
+    sample += lines
+    return _read_columns(sample, sample, settings, path)
+
+
+def stream_sentences(
+    texts: Iterable[str], path: Path, settings: TagSettings, segmenter: Splitter | None
+) -> Iterator[Sentence]:
+    """The sentences of a file to tag, from its lines. It is judged by the first of them."""
+    lines, name = _numbered(texts, path), _named_format(path, settings)
+    sample = list(islice(lines, SAMPLE_LINES)) if name in (None, "columns") else []
+    lines, split = chain(sample, lines), segmenter or plain_rule.split
+    name = name or _marked_format(sample) or _unmarked_format(sample, path, segmenter)
+    if name == "spacy":
+        raise EmbedlabError("JSON cannot be tagged. Give text, CoNLL-U or columns.", path)
     if name == "conllu":
         return read_conllu(lines, path)
+    if name == "columns":
+        return _read_columns(lines, sample, settings, path)
     if name == "tokens":
         return _read_tokens(lines, path)
-    layout = find_layout(sample, settings.columns, path)
-    if settings.columns is None:
-        log.info(located(f"read as the columns [{', '.join(layout.roles)}].", path))
-    return read_columns(lines, layout, path)
+    return read_text((line for _, line in lines), path, split, by_line=name == "lines")
 
 
-def _numbered_lines(path: Path, encoding: str) -> Iterator[Line]:
-    for number, line in enumerate(read_lines(path, encoding, newline="\n"), start=1):
+def _numbered(lines: Iterable[str], path: Path) -> Iterator[Line]:
+    for number, line in enumerate(lines, start=1):
         if "\r" in (text := line.rstrip("\r\n")):
             message = "a lone carriage return does not end a line. Save with LF or CRLF endings."
             raise EmbedlabError(message, path, number)
         yield number, text
 
 
-def _format_of(sample: Sequence[Line], *, streaming: bool) -> str:
+def _named_format(path: Path, settings: PrepareSettings | TagSettings) -> str | None:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".jsonl" and settings.format is None:
+        message = "JSON lines are not read. For a prepared corpus, give its folder."
+        raise EmbedlabError(message, path)
+    return settings.format or _FORMAT_OF_SUFFIX.get(suffix) or ("columns" if settings.columns else None)
+
+
+def _marked_format(sample: Sequence[Line]) -> str | None:
     if re.match(r'\[\s*\{\s*"|\{\s*"\w+"\s*:', "".join(line for _, line in sample[:5]).lstrip()):
         return "spacy"
     lines = [line for _, line in sample if line.strip() and not line.startswith("#")]
-    if 3 * sum(bool(_CONLLU_LINE.match(line)) for line in lines) > len(lines):
-        return "conllu"
-    return "tokens" if streaming and not looks_like_columns(sample) else "columns"
+    is_conllu = 3 * sum(bool(_CONLLU_LINE.match(line)) for line in lines) > len(lines)
+    return "conllu" if is_conllu else None
+
+
+def _unmarked_format(sample: Sequence[Line], path: Path, segmenter: Splitter | None) -> str:
+    """Running text, unless the lines are single words or already tokenised."""
+
+    def is_one_word(line: str) -> bool:
+        return len(line) < _LONG_WORD and [*map(len, (segmenter or plain_rule.split)(line))] == [1]
+
+    if looks_like_columns(sample, is_one_word):
+        log.info(located("read as a word a line. For running text, give `--format text`.", path))
+        return "columns"
+    text = "\n".join(line for _, line in sample)
+    # Spaces around punctuation prove nothing to a segmenter: some treebanks' text has them.
+    if segmenter or len(_ATTACHED_MARK.findall(text)) > len(_DETACHED_MARK.findall(text)):
+        return "text"
+    log.info(located("read as a tokenised sentence a line. If not, give `--format text`.", path))
+    return "tokens"
+
+
+def _read_columns(
+    lines: Iterable[Line], sample: Sequence[Line], settings: FileSettings, path: Path
+) -> Iterator[Sentence]:
+    layout = find_layout(sample, settings.columns, path)
+    if settings.columns is None:
+        log.info(located(f"read as the columns [{', '.join(layout.roles)}].", path))
+    return read_columns(lines, layout, path)
 
 
 def _read_tokens(lines: Iterable[Line], path: Path) -> Iterator[Sentence]:

@@ -9,15 +9,23 @@ from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
 from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
 
-Layer = Literal["upos", "xpos", "feats", "ner"]
+TagLayer = Literal["upos", "xpos", "feats", "ner"]
+Layer = Literal[TagLayer, "lemma", "parse", "segments"]
+Column = Literal["form", TagLayer, "lemma", "head", "deprel", "_"]
+TAG_LAYERS: tuple[TagLayer, ...] = get_args(TagLayer)
 LAYERS: tuple[Layer, ...] = get_args(Layer)
+TAGS_OF_LAYER: dict[str, tuple[str, ...]] = {layer: (layer,) for layer in LAYERS} | {
+    "parse": ("head", "deprel"),
+    "segments": ("gap", "token"),
+}
+"""The keys of `Example.tags` that each layer is learnt from. It needs the first."""
 AUGMENTER_NAMES = ("lowercase", "quotes", "punctuation")
 
 
 class FileSettings(Settings):
     """How files of sentences are read."""
 
-    columns: Annotated[list[Literal["form", Layer, "_"]] | None, COMMA_LIST] = setting(
+    columns: Annotated[list[Column] | None, COMMA_LIST] = setting(
         None,
         "What each column of a column file holds, with _ for one to skip: [form, upos, ner]. "
         "By default, worked out from the header or the tags.",
@@ -42,11 +50,24 @@ class PrepareSettings(FileSettings):
     split_seed: int = setting(0, "Seeds the hash that splits unsplit data.", ge=0)
 
 
-class TrainSettings(Settings):
+class ScoreSettings(Settings):
+    """How a tagger is scored."""
+
+    ignore_punctuation: bool = setting(
+        False, "Leave punctuation out of UAS and LAS, as spaCy does. The UD scorer counts it."
+    )
+
+
+class TrainSettings(ScoreSettings):
     """How a tagger is trained."""
 
     layers: Annotated[list[Layer] | None, COMMA_LIST] = setting(
-        None, "Which of upos, xpos, feats and ner to learn. By default, all that the corpus has."
+        None,
+        f"Which of {', '.join(LAYERS)} to learn. By default, those of the first four that the "
+        "corpus has.",
+    )
+    gold_preproc: bool = setting(
+        True, "Train and score on gold words. If false, on the model's own split of the raw text."
     )
     epochs: int | None = setting(
         None, "The most passes over the training set. By default, more for a small one.", ge=1
@@ -64,6 +85,9 @@ class TrainSettings(Settings):
     )
     dim: int = setting(
         96, "Width of a word's vector and of each LSTM.", ge=8, le=2048, multiple_of=8
+    )
+    depth: int | None = setting(
+        None, "Bidirectional LSTMs on top of each other. By default 1, or 3 to parse.", ge=1, le=8
     )
     dropout: float = setting(0.35, "Share of the LSTMs' inputs and outputs to zero.", ge=0, lt=1)
     learning_rate: float = setting(0.006, "Of the network's AdamW, at the start.", gt=0)
@@ -100,10 +124,10 @@ class TrainSettings(Settings):
 class TagSettings(FileSettings):
     """How a file is tagged."""
 
-    format: Literal["conllu", "columns", "tokens"] | None = setting(
+    format: Literal["conllu", "columns", "text", "lines", "tokens"] | None = setting(
         None,
-        "conllu, columns or tokens (a sentence a line, with spaces between words). "
-        "By default, worked out from the first lines.",
+        "conllu, columns, text (running text), lines (a sentence a line) or tokens (the same, with "
+        "spaces between all words). By default, worked out from the first lines.",
     )
     keep_gold: bool = setting(False, "Fill only the blanks, and keep the tags that are there.")
     confidence: bool = setting(False, "Add each predicted tag's probability to MISC.")

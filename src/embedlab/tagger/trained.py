@@ -1,17 +1,16 @@
 """A trained tagger, and its folder on disk."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
 from embedlab.core.atomic import atomic_folder
@@ -27,14 +26,19 @@ from embedlab.core.manifest import (
     write_manifest,
 )
 from embedlab.core.reporter import Metrics
-from embedlab.tagger.decoding import decode, probabilities
+from embedlab.tagger.decoding import Choice, decode
 from embedlab.tagger.example import Example
 from embedlab.tagger.features import Features, Lexicon
-from embedlab.tagger.kernels import Arrays, label_scores
-from embedlab.tagger.network import Network
-from embedlab.tagger.settings import Layer
+from embedlab.tagger.network import Compiled, Network
+from embedlab.tagger.parsing import Parser
+from embedlab.tagger.running_text import sentences_in
+from embedlab.tagger.segmenter import Segmenter, splitter
+from embedlab.tagger.settings import TagLayer
+from embedlab.tagger.tokens import example_of
 
 KIND = "tagger"
+
+_Labelled = Literal[TagLayer, "lemma", "deprel"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,26 +55,38 @@ class Tagger:
     table: Tensor
     """[features, dim], and then the rows of the features' lexicon, if they have one."""
     network: Network
+    segmenter: Segmenter | None
     settings: dict[str, Any]
     metrics: Metrics = field(default_factory=dict)
     """The `train/` metrics, if it has just been trained."""
 
-    def tag(self, words: Sequence[str]) -> dict[str, list[str]]:
-        """For each layer, the tag of each of a sentence's words."""
-        scores = self._scores(words)
-        return {layer: decode(layer, scores[layer], self.labels[layer]) for layer in scores}
+    def tag(self, words: Sequence[str]) -> dict[str, list[Any]]:
+        """For each layer, the tag of each of a sentence's words. A tree is `head` and `deprel`."""
+        return {layer: choice.tags for layer, choice in self._choose(words, {}).items()}
 
-    def tag_many(self, sentences: Iterable[Sequence[str]]) -> list[dict[str, list[str]]]:
+    def tag_many(self, sentences: Iterable[Sequence[str]]) -> list[dict[str, list[Any]]]:
         return [self.tag(words) for words in sentences]
 
-    def complete(self, example: Example) -> dict[str, list[tuple[str, float]]]:
+    def annotate(self, text: str) -> list[Example]:
+        """The sentences of running text, with their words and tags. Blank lines end paragraphs."""
+        examples = []
+        for number, paragraph in enumerate(re.split(r"\n\s*\n", text.strip())):
+            for tokens in sentences_in([paragraph], splitter(self.segmenter)):
+                bare = example_of(tokens)
+                examples.append(Example(bare.words, {**self.tag(bare.words), **bare.tags}, number))
+        return examples
+
+    def complete(self, example: Example) -> dict[str, list[tuple[Any, float]]]:
         """For each layer, each word's tag and its probability. The example's own tags are kept."""
-        result = {}
-        for layer, scores in self._scores(example.words).items():
-            tags = decode(layer, scores, self.labels[layer], example.tags.get(layer))
-            chances = probabilities(tags, scores, self.labels[layer])
-            result[layer] = list(zip(tags, chances, strict=True))
-        return result
+        return {
+            layer: [
+                (tag, chance) if given is None else (given, 1.0)
+                for given, tag, chance in zip(
+                    example.layer(layer), choice.tags, choice.probabilities(), strict=True
+                )
+            ]
+            for layer, choice in self._choose(example.words, example.tags).items()
+        }
 
     def vectors(self, words: Sequence[str]) -> Floats:
         """[words, dim]: the sum of each word's features, so that unseen words have one too."""
@@ -96,21 +112,30 @@ class Tagger:
         write_json(folder / "words.json", self.words)
         write_json(folder / "word_tags.json", self.word_tags)
         np.save(folder / "words.npy", self.vectors(self.words))
-        # Not `save_file`, which makes a file that only its owner can read.
-        (folder / "network.safetensors").write_bytes(save(self.network.state_dict()))
+        self.network.save(folder / "network.safetensors")
+        if self.segmenter:
+            self.segmenter.save(folder)
         write_manifest(folder, KIND, settings=self.settings, **details)
 
     @cached_property
-    def _arrays(self) -> Arrays:
-        return self.network.arrays(self.table)
+    def _compiled(self) -> Compiled:
+        return self.network.compiled(self.table)
 
-    def _scores(self, words: Sequence[str]) -> dict[str, Floats]:
-        """[words, labels] for each layer."""
-        scores = label_scores(self.features.ids(words), *self._arrays)
-        by_layer, start = {}, 0
+    @cached_property
+    def _parser(self) -> Parser:
+        assert self.network.biaffine
+        return Parser(self.network.biaffine.arrays(), self.labels["deprel"])
+
+    def _choose(self, words: Sequence[str], gold: Mapping[str, Sequence[Any]]) -> dict[str, Choice]:
+        outputs = self._compiled.scores(self.features.ids(words))
+        choices, start = {}, 0
         for layer, labels in self.labels.items():
-            by_layer[layer] = scores[:, start : (start := start + len(labels))]
-        return by_layer
+            if layer == "deprel":
+                choices |= self._parser.parse(outputs, gold.get("head"))
+            else:
+                scores = outputs[:, start : (start := start + len(labels))]
+                choices[layer] = decode(layer, scores, labels, words, gold.get(layer))
+        return choices
 
 
 def load(folder: str | os.PathLike[str]) -> Tagger:
@@ -118,11 +143,11 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     folder = Path(folder)
     manifest = read_manifest(folder, KIND)
     settings = manifest.get("settings")
-    if not isinstance(settings, dict) or not isinstance(settings.get("dim"), int):
+    if not isinstance(settings, dict) or {type(settings.get(n)) for n in ("dim", "depth")} != {int}:
         raise EmbedlabError("this lacks the tagger's settings.", folder / MANIFEST)
-    labels = read_json(folder / "labels.json", dict[Layer, list[str]])
+    labels = read_json(folder / "labels.json", dict[_Labelled, list[str]])
     names, words = (read_json(folder / f"{n}.json", list[str]) for n in ("features", "words"))
-    word_tags = read_json(folder / "word_tags.json", dict[Layer, list[str | None]])
+    word_tags = read_json(folder / "word_tags.json", dict[_Labelled, list[str | None]])
     has_lexicon = "pretrained_words" in manifest
     lexicon = Lexicon(read_json(folder / "pretrained.json", list[str])) if has_lexicon else None
     features, dim = Features(names, lexicon), settings["dim"]
@@ -131,13 +156,8 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     if lexicon:
         rows = read_floats(folder / "pretrained.npy", (len(lexicon.words), dim))
         table = torch.cat([table, torch.zeros(1, dim), torch.from_numpy(rows)])
-    network = Network(dim, sum(map(len, labels.values())))
-    path = folder / "network.safetensors"
-    try:
-        network.load_state_dict(load_file(path))
-    except (SafetensorError, RuntimeError):
-        raise EmbedlabError(
-            "this is damaged, or does not fit the labels beside it.", path
-        ) from None
+    network = Network.for_labels(labels, dim, settings["depth"])
+    network.load(folder / "network.safetensors")
+    segmenter = Segmenter.load(folder) if "segments" in settings.get("layers", ()) else None
     learnt = read_array(folder / "learnt.npy")
-    return Tagger(labels, words, word_tags, learnt, features, table, network, settings)
+    return Tagger(labels, words, word_tags, learnt, features, table, network, segmenter, settings)

@@ -1,0 +1,195 @@
+"""Training the layers on words."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.reporter import Metrics, Reporter
+from embedlab.tagger.alignment import with_gold_tags
+from embedlab.tagger.augmenting import augmented
+from embedlab.tagger.corpus import Corpus
+from embedlab.tagger.encoding import Encoded
+from embedlab.tagger.entities import bio_labels, spans
+from embedlab.tagger.evaluating import evaluate
+from embedlab.tagger.example import Example, composed, joined, sentence_hashes
+from embedlab.tagger.features import SLOTS, Features, Lexicon, count_features
+from embedlab.tagger.lemmas import common_rules
+from embedlab.tagger.parsing import relation_labels
+from embedlab.tagger.pretrained import Pretrained
+from embedlab.tagger.running_text import sentences_in
+from embedlab.tagger.segmenter import Segmenter, splitter
+from embedlab.tagger.settings import TAGS_OF_LAYER, TrainSettings
+from embedlab.tagger.stepping import Stepper
+from embedlab.tagger.tokens import paragraphs, text_of, tokens_of
+from embedlab.tagger.trained import Tagger
+from embedlab.tagger.trainee import Trainee
+
+log = logging.getLogger(__name__)
+
+PIECE_WORDS = 200
+"""A longer sentence is learnt in pieces, which bounds the memory of a batch."""
+MAX_LABELS = 10_000
+
+
+class WordTraining:
+    """`settings` are resolved. `segmenter` is the model's, already trained."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        settings: TrainSettings,
+        pretrained: Pretrained | None,
+        segmenter: Segmenter | None,
+    ) -> None:
+        self._settings, self._pretrained, self._segmenter = settings, pretrained, segmenter
+        layers = [layer for layer in settings.layers or () if layer != "segments"]
+        self._learnt = [tags for layer in layers for tags in TAGS_OF_LAYER[layer]]
+        self._gold = [e for e in corpus.train if any(map(e.has, self._learnt))]
+        self._raw = starts_from_text(settings, corpus.dev)
+        self._dev = _scorable(corpus.dev, self._learnt)
+        labels = {tags: _labels(self._gold, tags) for tags in self._learnt if tags != "head"}
+        words = _count_words(self._gold)
+        self._first = self._examples(0)
+        # The spellings that augmenters and the segmenter bring in need rows of their own.
+        counts = count_features(words | _count_words(self._first))
+        self._stepper = Stepper(list(counts.values()), SLOTS, labels, settings, pretrained)
+        self._coverage = _coverage(words, pretrained.lexicon) if pretrained else {}
+        # Projecting millions of vectors after each epoch would take longer than the epoch.
+        self._dev_lexicon = (
+            Lexicon(pretrained.found(_count_words(self._dev))) if pretrained else None
+        )
+        by_frequency = [word for word, _ in words.most_common()]
+        self._tagger = Tagger(
+            labels,
+            by_frequency,
+            {n: _usual_tags(by_frequency, self._gold, n) for n in labels if n != "lemma"},
+            np.unique(sentence_hashes(corpus.train)),
+            Features(counts, pretrained.lexicon if pretrained else None),
+            self._stepper.table.weights,
+            self._stepper.network,
+            segmenter,
+            settings.model_dump(mode="json", include=set(TrainSettings.model_fields)),
+        )
+
+    def run(self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None) -> Tagger:
+        metrics: Metrics = {}
+        if self._learnt:
+            if not self._dev:
+                log.warning("There are no dev tags to score, so the last epoch's weights are kept.")
+            trainee = Trainee(
+                self._stepper,
+                self._settings,
+                unit="words",
+                size=sum(map(len, self._first)),
+                encode=self._encode,
+                score=self._score,
+            )
+            metrics = trainee.fit(reporter, checkpoints, max_seconds) | self._coverage
+        tagger = self._tagger_now(self._pretrained.lexicon if self._pretrained else None)
+        return replace(
+            tagger, table=tagger.table.cpu(), network=tagger.network.cpu(), metrics=metrics
+        )
+
+    def _examples(self, epoch: int) -> list[Example]:
+        examples = augmented(self._gold, self._settings.augment, f"{self._settings.seed} {epoch}")
+        if not self._settings.gold_preproc:
+            examples = list(self._from_text(examples))
+        return [piece for piece in pieces(examples) if any(map(piece.has, self._learnt))]
+
+    def _from_text(self, examples: Sequence[Example]) -> Iterator[Example]:
+        """The sentences as the model will meet them, with the tags of the words that align."""
+        for paragraph in paragraphs(examples, PIECE_WORDS):
+            if (merged := joined(paragraph)).has("gap"):
+                text = text_of(tokens_of(merged))
+                found = list(sentences_in([text], splitter(self._segmenter)))
+                yield from with_gold_tags(found, paragraph)
+            else:
+                yield merged
+
+    def _encode(self, epoch: int) -> Encoded:
+        if not (examples := self._examples(epoch) if epoch else self._first):
+            raise EmbedlabError("no tagged word is left after augmenting and tokenising the text.")
+        return Encoded.of(examples, self._tagger.features, self._tagger.labels)
+
+    def _score(self) -> Metrics:
+        tagger, ignore = self._tagger_now(self._dev_lexicon), self._settings.ignore_punctuation
+        scores = evaluate(tagger, self._dev, raw=self._raw, ignore_punctuation=ignore)
+        return scores.headline(boundaries=False)
+
+    def _tagger_now(self, lexicon: Lexicon | None) -> Tagger:
+        """A tagger with the present weights, and the pretrained vectors of `lexicon`'s words."""
+        tagger = self._tagger
+        if not (self._pretrained and lexicon):
+            return replace(tagger)  # a copy reads the weights anew
+        rows = self._pretrained.projected(lexicon.words, self._stepper.projection)
+        features = Features(tagger.features.names, lexicon)
+        return replace(tagger, features=features, table=torch.cat([tagger.table.cpu(), rows]))
+
+
+def starts_from_text(settings: TrainSettings, examples: Iterable[Example]) -> bool:
+    """Whether a training with `settings` is scored on the raw text of `examples`."""
+    return not settings.gold_preproc and any(example.has("gap") for example in examples)
+
+
+def pieces(examples: Iterable[Example]) -> Iterator[Example]:
+    for example in examples:
+        for start in range(0, len(example), PIECE_WORDS):
+            whole = len(example) <= PIECE_WORDS
+            yield example if whole else example.part(start, start + PIECE_WORDS)
+
+
+def _scorable(dev: Sequence[Example], layers: Sequence[str]) -> list[Example]:
+    """The dev examples, with only the layers whose score can tell two epochs apart."""
+    if not any(spans(example.layer("ner")) for example in dev):
+        layers = [layer for layer in layers if layer != "ner"]  # F1 would always be 0
+    kept = [*layers, *TAGS_OF_LAYER["segments"]]
+    return [
+        replace(example, tags={layer: example.tags[layer] for layer in filter(example.has, kept)})
+        for example in dev
+        if any(map(example.has, layers))
+    ]
+
+
+def _count_words(examples: Iterable[Example]) -> Counter[str]:
+    return Counter(composed(word) for example in examples for word in example.words)
+
+
+def _usual_tags(words: Sequence[str], examples: Sequence[Example], layer: str) -> list[str | None]:
+    """The most frequent tag of each of `words`. Of several, the one that it had first."""
+    pairs = Counter(
+        chain.from_iterable(zip(e.words, e.layer(layer), strict=True) for e in examples)
+    )
+    counts: Counter[tuple[str, str]] = Counter()
+    for (word, tag), count in pairs.items():
+        if tag:
+            counts[composed(word), tag] += count
+    usual = dict(pair for pair, _ in reversed(counts.most_common()))
+    return [*map(usual.get, words)]
+
+
+def _coverage(words: Counter[str], lexicon: Lexicon) -> Metrics:
+    if not (covered := sum(count for word, count in words.items() if lexicon.id(word))):
+        message = f"no training word is in `vectors`, whose labels begin {lexicon.words[:3]}."
+        raise EmbedlabError(message)
+    return {"train/vectors_coverage": covered / words.total()}
+
+
+def _labels(examples: Iterable[Example], layer: str) -> list[str]:
+    if layer == "lemma":
+        return common_rules(examples)
+    labels = sorted({tag for example in examples for tag in example.layer(layer) if tag})
+    if len(labels) > MAX_LABELS:
+        raise EmbedlabError(
+            f"{layer} has {len(labels):,} labels, over the limit of {MAX_LABELS:,}. "
+            "Check `columns`, or leave it out of `layers`."
+        )
+    if layer == "deprel":
+        return relation_labels(labels)
+    return bio_labels(labels) if layer == "ner" else labels

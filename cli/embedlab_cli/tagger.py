@@ -44,6 +44,7 @@ def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: O
         "vectors",
         "device",
         "seed",
+        "register_as",
         "columns",
         "format",
         "encoding",

@@ -2,7 +2,8 @@
 
 import random
 
-from embedlab.tagger import Corpus, Example
+from embedlab.tagger import Corpus, Example, PrepareSettings
+from embedlab.tagger.preparing import read_held_out
 
 NOUNS = ["dog", "café", "duck", "run", "bird", "watch"]
 VERBS = ["see", "duck", "run", "like", "watch"]
@@ -54,6 +55,10 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
     return path
+
+
+def read_whole(path):
+    return read_held_out([path], PrepareSettings(), whole=True).test
 
 
 def write_splits(folder, corpus):

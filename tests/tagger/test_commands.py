@@ -9,7 +9,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from embedlab.tagger import read_corpus
+from embedlab.tagger.word_training import WordTraining
 from tagger.corpora import conllu, sentences, toy_corpus, write, write_splits
+from tagger.treebanks import write_treebank
 
 COMMAND = [sys.executable, "-m", "embedlab_cli", "tagger"]
 CHECKOUT = Path(__file__).parents[2]
@@ -46,6 +48,36 @@ def test_from_files_to_a_tracked_tagger(embedlab, client, workdir):
     assert {row["label"] for row in again["by_label"]} >= {"$.$", "PER"}
 
 
+def test_a_stopped_training_from_raw_text_carries_on_to_the_same_bytes(
+    embedlab, client, workdir, monkeypatch
+):
+    write_treebank(workdir / "raw", size=60)
+    words = "tagger train raw --layers segments,upos,lemma,parse --no-gold-preproc --epochs 6"
+    words += " --augment lowercase --json -S dim=16 -S depth=2"
+    words += " -S checkpoint_seconds=0 -S min_batch_size=2"
+    straight = embedlab(f"{words} --out straight").json
+    assert 0.5 < straight["metrics"]["test/las"] <= straight["metrics"]["test/words_f"]
+    for curve in ("segments/train/loss", "segments/dev/words_f", "train/loss", "dev/las"):
+        assert len(client.get_metric_history(straight["run_id"], curve)) >= 6
+
+    def stopped(self, epoch, encode=WordTraining._encode):
+        return encode(self, epoch) if epoch < 3 else sys.exit(143)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(WordTraining, "_encode", stopped)
+        assert embedlab(f"{words} --out model").status == 143
+    assert "Resuming after epoch 2" in embedlab(f"{words} --out model").err
+    assert files(workdir / "model") == files(workdir / "straight")
+
+
+def test_a_model_may_only_segment(embedlab, workdir):
+    write_treebank(workdir / "raw", size=40)
+    trained = embedlab("tagger train raw --layers segments --epochs 2 --out model --json").json
+    scored = embedlab("tagger evaluate model raw --json").json
+    assert 0 < scored["metrics"]["test/words_f"] == trained["metrics"]["test/words_f"]
+    assert "has no layers on words" in embedlab("vectors extract model --out vectors").err
+
+
 def test_tag_prints_or_makes_a_run(embedlab, workdir, toy_folder):
     write(workdir / "in.txt", "the cafés see Ann .\n")
     printed = embedlab("tagger tag", toy_folder, "in.txt").out
@@ -77,6 +109,7 @@ def test_tag_answers_each_line_of_standard_input_before_the_next(toy_folder):
         ("train plain.txt --out x --columns upos", "name form"),
         ("train plain.txt --out x -S min_batch_size=9 -S max_batch_size=8", "is above"),
         ("evaluate MODEL plain.txt --whole", "no dev or test sentence has tags"),
+        ("evaluate MODEL plain.txt --whole --raw", "`raw` needs raw text"),
         ("tag MODEL missing.txt", "missing.txt: No such file"),
     ],
 )

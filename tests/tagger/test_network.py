@@ -3,29 +3,36 @@ import pytest
 import torch
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
-from embedlab.tagger.kernels import label_scores
 from embedlab.tagger.network import Network
 
 
-@pytest.mark.parametrize(("dim", "labels", "scale"), [(8, 1, 1), (24, 7, 8), (96, 131, 1)])
+@pytest.mark.parametrize(
+    ("dim", "labels", "depth", "scale"), [(8, 1, 1, 1), (24, 7, 3, 8), (96, 131, 1, 1)]
+)
 @torch.no_grad()
-def test_the_network_and_its_kernel_match_a_packed_bidirectional_lstm(dim, labels, scale):
+def test_the_network_and_its_kernel_match_a_packed_bidirectional_lstm(dim, labels, depth, scale):
     torch.manual_seed(0)
-    network, table = Network(dim, labels), torch.randn(50, dim)
+    network, table = Network(dim, labels, depth), torch.randn(50, dim)
     network.norm.weight.normal_(std=scale)  # a large scale saturates the gates
     network.norm.bias.normal_()
     lengths = [5, 1, 19, 4, 2, 3, 8, 7, 6]
     ids = torch.randint(50, (sum(lengths), 3), dtype=torch.int32)
     vectors = table[ids].sum(dim=1)
 
-    plain = torch.nn.LSTM(dim, dim, bidirectional=True)
-    forward, backward = (lstm.state_dict() for lstm in network.lstms)
-    plain.load_state_dict(forward | {f"{name}_reverse": t for name, t in backward.items()})
-    words = network.norm(vectors)
-    states, _ = plain(pack_sequence(words.split(lengths), enforce_sorted=False))
-    expected = network.output(torch.cat([words, torch.cat(unpack_sequence(states))], dim=1))
+    def bidirectional(level, inputs):
+        plain = torch.nn.LSTM(inputs.shape[1], dim, bidirectional=True)
+        forward, backward = (lstm.state_dict() for lstm in network.lstms[2 * level :][:2])
+        plain.load_state_dict(forward | {f"{name}_reverse": t for name, t in backward.items()})
+        outputs, _ = plain(pack_sequence(inputs.split(lengths), enforce_sorted=False))
+        return torch.cat(unpack_sequence(outputs))
 
-    np.testing.assert_allclose(network(vectors, torch.tensor(lengths)), expected, atol=1e-5)
-    arrays = network.arrays(table)
-    compiled = [label_scores(sentence.numpy(), *arrays) for sentence in ids.split(lengths)]
-    np.testing.assert_allclose(np.concatenate(compiled), expected, atol=1e-4)
+    words = network.norm(vectors)
+    states = bidirectional(0, words)
+    for level in range(1, depth):
+        states = states + bidirectional(level, states)
+    expected = network.output(torch.cat([words, states], dim=1))
+
+    np.testing.assert_allclose(network(vectors, torch.tensor(lengths))[0], expected, atol=1e-5)
+    compiled = network.compiled(table)
+    scores = [compiled.scores(sentence.numpy()) for sentence in ids.split(lengths)]
+    np.testing.assert_allclose(np.concatenate(scores), expected, atol=1e-4)

@@ -46,7 +46,8 @@ def test_only_words_of_conllu_are_words(read):
         + row(4, "#")
     )
     words = ["a", "_", "Hà  Nội\u2028\x85", "#"]
-    assert read(text) == [Example(words, {"upos": ["ADP", "SYM", "PROPN", None]})]
+    [example] = read(text)
+    assert (example.words, example.tags["upos"]) == (tuple(words), ("ADP", "SYM", "PROPN", None))
 
 
 def test_a_blank_feats_is_a_label_only_beside_a_tag_in_a_file_with_features(tmp_path):
@@ -135,6 +136,7 @@ def test_spacy_json(read, name):
         {"orth": "ran", "tag": "VBD", "ner": "-"},
     )
     tags = {"xpos": ["NNP", None, "VBD"], "ner": ["B-PER", None, None]}
+    tags |= {"head": [2, None, None], "deprel": ["nsubj", None, None]}
     assert read(text, name) == [Example(["Ann", "\n", "ran"], tags)]
 
 

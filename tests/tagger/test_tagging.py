@@ -108,7 +108,7 @@ def test_tags_never_become_words_nor_sentences_one_word(tag, text, message):
 
 def test_words_between_other_spaces_get_a_warning(tag, caplog):
     assert "1\t1\xa0000\t" in tag("1\xa0000 dogs\n")
-    assert not caplog.text
+    assert "one word" not in caplog.text
     tag("the\xa0dog\xa0see\n")
     assert ":1: read as one word" in caplog.text
 

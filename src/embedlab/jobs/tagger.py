@@ -69,7 +69,8 @@ def evaluate(
             raise EmbedlabError(message, sources[0])
         rows = _score(job, tagger, corpus, settings, raw=settings.raw, boundaries=not tagger.labels)
         if not job.result.metrics:
-            message = f"no dev or test sentence has tags to score for {', '.join(tagger.settings['layers'])}."
+            layers = ", ".join(tagger.settings["layers"])
+            message = f"no dev or test sentence has tags to score for {layers}."
             raise EmbedlabError(message, sources[0])
         if settings.by_label:
             job.result.tables["by_label"] = rows

@@ -42,8 +42,11 @@ def graph_model_tables(folder: Path) -> Source:
 
 def tagger_tables(folder: Path, layer: str | None) -> Source:
     read_manifest(folder, "tagger")
+    if not read_json(folder / "labels.json"):
+        raise EmbedlabError("this tagger has no layers on words, and so no word vectors.", folder)
     words, tags = read(folder / "words.npy"), read_json(folder / "word_tags.json")
-    layer = layer or next(iter(tags))
+    if not (layer := layer or next(iter(tags), None)):
+        return Source.of({"words": Table(words)})
     if layer not in tags:
         raise EmbedlabError(f"this tagger has no layer {layer!r}.{suggest(layer, tags)}", folder)
     classes = {word: tag for word, tag in zip(words.labels, tags[layer], strict=True) if tag}

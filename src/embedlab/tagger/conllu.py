@@ -114,7 +114,9 @@ class Sentence:
         tags["ner"] = to_bio([word.tag("ner") for word in self.words])
         tags = {layer: row for layer, row in tags.items() if any(row)}
         if "head" in tags:
-            tags["head"] = [int(h) if h and h.isdecimal() and len(h) < 9 else h for h in tags["head"]]
+            tags["head"] = [
+                int(h) if h and h.isdecimal() and len(h) < 9 else h for h in tags["head"]
+            ]
         try:
             return Example([sys.intern(word.form) for word in self.words], tags)
         except TreeError as error:
@@ -184,7 +186,7 @@ def _sentence(lines: Iterable[Line], path: Path) -> Sentence:
         identifier, expected = cells[0].strip(), len(sentence.words) + 1
         if match := _RANGE.fullmatch(identifier):
             if not range_end < int(match[1]) == expected <= int(match[2]):
-                message = f"the range {identifier} must start at the next word, and overlap no other."
+                message = f"the range {identifier} must start at the next word, outside others."
                 raise EmbedlabError(message, path, number)
             range_end, range_line = int(match[2]), number
         elif identifier != str(expected) and not _EMPTY_NODE.fullmatch(identifier):

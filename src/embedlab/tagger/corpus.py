@@ -61,7 +61,9 @@ def _read_examples(path: Path) -> Iterator[Example]:
         for number, line in enumerate(file, start=1):
             try:
                 fields = json.loads(line)
-                tags = {n: row if n == "head" else _shared(row) for n, row in fields["tags"].items()}
+                tags = {
+                    n: row if n == "head" else _shared(row) for n, row in fields["tags"].items()
+                }
                 yield Example(_shared(fields["words"]), tags, fields["paragraph"])
             except (ValueError, TypeError, KeyError, AttributeError):
                 message = "this is not a sentence as `tagger prepare` writes it. Prepare it again."

@@ -37,7 +37,9 @@ def examples_of(sentences: Iterable[Sentence], paragraph_numbers: Iterator[int])
     layers = {layer for example, _, _ in examples for layer in example.tags}
     return [
         with_empty_feats(
-            replace(example, tags={**example.tags, **(layout if has_text else {})}, paragraph=number),
+            replace(
+                example, tags={**example.tags, **(layout if has_text else {})}, paragraph=number
+            ),
             layers,
         )
         for example, layout, number in examples

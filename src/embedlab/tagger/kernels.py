@@ -83,7 +83,10 @@ def add_lstms(gates: Floats, recurrent: Floats, states: Floats) -> None:
         hidden, cell = np.zeros(dim, np.float32), np.zeros(dim, np.float32)
         for step in range(count):
             t = count - 1 - step if side else step
-            own, state = gates[t, 4 * side * dim : 4 * (side + 1) * dim], states[t, (1 + side) * dim :]
+            own, state = (
+                gates[t, 4 * side * dim : 4 * (side + 1) * dim],
+                states[t, (1 + side) * dim :],
+            )
             if step:
                 _add_product(hidden, recurrent[side], own)
             _lstm_step(own, cell, hidden)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from difflib import SequenceMatcher
 from functools import cache, lru_cache
-from os.path import commonprefix
+from itertools import takewhile
 from typing import NamedTuple
 
 from embedlab.tagger.example import Example, composed
@@ -79,8 +79,13 @@ def rule_tags(example: Example, known: Collection[str]) -> list[str | None]:
     return [label if label in known else None for label in labels]
 
 
+def shared_start(first: str, second: str) -> int:
+    """How many characters the two begin with alike."""
+    return sum(takewhile(bool, map(str.__eq__, first, second)))
+
+
 def _edit(case: str, word: str, lemma: str) -> Rule:
-    start, lemma_start, size = 0, 0, len(commonprefix([word, lemma]))
+    start, lemma_start, size = 0, 0, shared_start(word, lemma)
     if size < _MIN_STEM <= len(lemma) and len(word + lemma) <= 2 * _MAX_SEARCHED:
         stem = SequenceMatcher(None, word, lemma, autojunk=False).find_longest_match()
         if stem.size >= _MIN_STEM:  # as in `gemacht` and `machen`

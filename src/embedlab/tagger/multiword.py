@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from os.path import commonprefix
 from typing import Self
 
 from embedlab.tagger.example import composed
+from embedlab.tagger.lemmas import shared_start
 from embedlab.tagger.tokens import Token
 
 
@@ -21,7 +21,7 @@ class Contractions:
         # `dámelo` is `da me lo`, so the ending `ámelo` is `a me lo` on any stem.
         self._endings: dict[str, list[str]] = {}
         for form, (first, *others) in known.items():
-            stem = len(commonprefix([form[:-1], first]))
+            stem = shared_start(form[:-1], first)
             if stem:
                 self._endings.setdefault(form[stem:], [first[stem:], *others])
         self._longest = max(map(len, self._endings), default=0)

@@ -119,7 +119,9 @@ class _Grid:
         states = []
         for lstm, places in zip(lstms, self._places, strict=True):
             padded = inputs.new_zeros(self._steps * self._rows, inputs.shape[1])
-            outputs, _ = lstm(padded.index_copy_(0, places, inputs).view(self._steps, self._rows, -1))
+            outputs, _ = lstm(
+                padded.index_copy_(0, places, inputs).view(self._steps, self._rows, -1)
+            )
             states.append(outputs.flatten(0, 1).index_select(0, places))
         return torch.cat(states, dim=1)
 

@@ -23,7 +23,9 @@ def split(text: str) -> list[list[Token]]:
     closing, previous = False, None
     for match in _TOKEN.finditer(text):
         form = match[0]
-        trailing = _TERMINAL.match(form) or (previous and not previous.after and _CLOSER.match(form))
+        trailing = _TERMINAL.match(form) or (
+            previous and not previous.after and _CLOSER.match(form)
+        )
         # A full stop inside `example.com` or `U.S` ends nothing.
         inside = previous and previous.form == "." and not previous.after
         if not sentences or (closing and not (trailing or inside or form[0].islower())):

@@ -9,7 +9,7 @@ from typing import Any
 from embedlab.core.reporter import Metrics
 from embedlab.tagger.alignment import align, places
 from embedlab.tagger.entities import OUTSIDE, spans
-from embedlab.tagger.example import Example, Tags, composed
+from embedlab.tagger.example import Example, Heads, Tags, composed
 from embedlab.tagger.tokens import Token
 
 NOTHING = "(none)"
@@ -112,7 +112,9 @@ class Scores:
         metrics = self.headline()
         for name in filter(self.tallies.__contains__, ("ents", "words")):
             metrics[f"{name}_p"], metrics[f"{name}_r"], _ = self.tallies[name].scores()
-        metrics |= {f"{n}_unseen": tally.scores()[1] for n, tally in self.unseen.items() if tally.gold}
+        metrics |= {
+            f"{n}_unseen": tally.scores()[1] for n, tally in self.unseen.items() if tally.gold
+        }
         if self.words_per_second is not None:
             metrics["words_per_second"] = self.words_per_second
         return metrics
@@ -132,26 +134,21 @@ class Scores:
     def _add_arcs(
         self, gold: Example, predicted: Mapping[str, Sequence[Any]], matches: Matches
     ) -> None:
-        # Heads as indices of gold words: -1 for the root, and None for a word that is not gold.
-        right = [head if head is None else head - 1 for head in gold.layer("head")]
-        found = [matches[head - 1] if head else -1 for head in predicted["head"]]
-        names = [[*map(_main_relation, row)] for row in (gold.layer("deprel"), predicted["deprel"])]
+        # Each head as the number of a gold word, or None for a word that is no gold word.
+        numbers = [0, *(index if index is None else index + 1 for index in matches)]
+        heads = [numbers[head] for head in predicted["head"]]
+        sides = (gold.layer("head"), gold.layer("deprel")), (heads, predicted["deprel"])
+        for score in ("uas", "las") if gold.has("deprel") else ("uas",):
+            right, found = (self._arcs(*side, named=score == "las") for side in sides)
+            known = [None if arc != NOTHING and None in arc else arc for arc in right]
+            self.tallies[score].count(pair for _, pair in _paired(known, found, matches))
 
-        def arcs(heads: list[int | None], relations: list[str | None], *, named: bool) -> list[Any]:
-            return [
-                NOTHING
-                if self.ignore_punctuation and str(relation).lower() in _PUNCTUATION
-                else (head, named and relation)
-                for head, relation in zip(heads, relations, strict=True)
-            ]
-
-        for score, named in (("uas", False), ("las", True))[: 1 + gold.has("deprel")]:
-            annotated = [
-                None if head is None or (named and not name) else arc
-                for head, name, arc in zip(right, names[0], arcs(right, names[0], named=named), strict=True)
-            ]
-            pairs = _paired(annotated, arcs(found, names[1], named=named), matches)
-            self.tallies[score].count(pair for _, pair in pairs)
+    def _arcs(self, heads: Heads, relations: Tags, *, named: bool) -> list[Any]:
+        left_out = _PUNCTUATION if self.ignore_punctuation else ()
+        return [
+            NOTHING if str(name).lower() in left_out else (head, named and name)
+            for head, name in zip(heads, map(_main_relation, relations), strict=True)
+        ]
 
 
 def margins(confusion: Confusion) -> tuple[Counter[str], Counter[str]]:
@@ -179,7 +176,7 @@ def _paired(gold: Sequence[Any], predicted: Sequence[Any], matches: Matches) -> 
 def _tag_pairs(layer: str, gold: Tags, predicted: Tags, matches: Matches) -> list[_Pair]:
     if layer == "lemma":
         # Treebanks leave the lemma of a word's stray half blank, and any lemma is right for it.
-        found = {index: lemma for index, lemma in zip(matches, predicted, strict=True)}
+        found = dict(zip(matches, predicted, strict=True))
         gold = [lemma or found.get(index) or "_" for index, lemma in enumerate(gold)]
     if compared := _AS_COMPARED.get(layer):
         gold, predicted = ([tag and compared(tag) for tag in tags] for tags in (gold, predicted))

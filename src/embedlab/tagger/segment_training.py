@@ -1,6 +1,6 @@
 """Training the segmenter, as a small tagger whose words are characters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,7 +76,9 @@ class SegmentTraining:
 
     def _text(self, epoch: int) -> _Text:
         seed, parts = f"{self._settings.seed} {epoch}", []
-        for group in paragraphs(augmented(self._examples, self._settings.augment, seed), PARAGRAPH_WORDS):
+        for group in paragraphs(
+            augmented(self._examples, self._settings.augment, seed), PARAGRAPH_WORDS
+        ):
             sentences = [*map(tokens_of, group)]
             characters = Characters("".join(map(text_of, sentences)))
             if size := len(characters):

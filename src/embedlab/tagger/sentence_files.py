@@ -77,7 +77,11 @@ def _named_format(path: Path, settings: PrepareSettings | TagSettings) -> str | 
     if suffix == ".jsonl" and settings.format is None:
         message = "JSON lines are not read. For a prepared corpus, give its folder."
         raise EmbedlabError(message, path)
-    return settings.format or _FORMAT_OF_SUFFIX.get(suffix) or ("columns" if settings.columns else None)
+    return (
+        settings.format
+        or _FORMAT_OF_SUFFIX.get(suffix)
+        or ("columns" if settings.columns else None)
+    )
 
 
 def _marked_format(sample: Sequence[Line]) -> str | None:

@@ -36,7 +36,9 @@ def read_spacy(text: str, path: Path) -> Iterator[Sentence]:
         except ValueError as error:
             raise EmbedlabError(f"{place}: {error}", path) from None
     if misfits:
-        log.warning(located(f"{misfits[0]}: the tokens do not spell `raw`, so it is not used.", path))
+        log.warning(
+            located(f"{misfits[0]}: the tokens do not spell `raw`, so it is not used.", path)
+        )
 
 
 def _spaced(sentences: list[Sentence], raw: str) -> bool:

@@ -76,7 +76,10 @@ class Stepper:
         dropout = partial(self._dropout_mask, len(ids), rng)
         outputs, states = self.network(inputs, lengths, dropout)
         *scores, views = outputs.split([*self._sizes, outputs.shape[1] - sum(self._sizes)], dim=1)
-        losses = [*map(_loss, scores, labels.T), *self._tree_losses(views, labels, lengths, dropout)]
+        losses = [
+            *map(_loss, scores, labels.T),
+            *self._tree_losses(views, labels, lengths, dropout),
+        ]
         loss = torch.stack(losses).sum()
         total = loss + NEIGHBOUR_WEIGHT * self._neighbour_loss(states, labels[:, 0], lengths)
         by_vector, *gradients = torch.autograd.grad(weight * total, [vectors, *self._parameters])

@@ -46,7 +46,9 @@ class Trainee:
         )
         self._steps = torch.zeros((), dtype=torch.int64)
 
-    def fit(self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None) -> Metrics:
+    def fit(
+        self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None
+    ) -> Metrics:
         schedule = Schedule(
             epochs=self._epochs,
             patience=self._settings.patience,

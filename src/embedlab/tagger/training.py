@@ -15,7 +15,7 @@ from embedlab.tagger.trained import Tagger
 from embedlab.tagger.trainee import epochs_for
 from embedlab.tagger.word_training import WordTraining, pieces
 
-TAGGING_EPOCHS, PARSING_EPOCHS = 12, 30
+TAGGING_EPOCHS, PARSING_EPOCHS = 12, 15
 PARSING_DEPTH = 3
 SEGMENTER_SHARE = 0.2
 """Of `max_seconds`."""

@@ -78,7 +78,9 @@ class WordTraining:
             settings.model_dump(mode="json", include=set(TrainSettings.model_fields)),
         )
 
-    def run(self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None) -> Tagger:
+    def run(
+        self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None
+    ) -> Tagger:
         metrics: Metrics = {}
         if self._learnt:
             if not self._dev:

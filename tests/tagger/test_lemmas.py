@@ -1,0 +1,31 @@
+import random
+import unicodedata
+
+import pytest
+
+from embedlab.tagger.lemmas import label_for, rule_of
+
+
+def test_a_rule_makes_the_lemma_that_it_came_from():
+    rng = random.Random(0)
+    for _ in range(3000):
+        stem, *ends = (
+            "".join(rng.choices("abAB İıßé\u0301|-", k=rng.randrange(6))) for _ in range(5)
+        )
+        word, lemma = ends[0] + stem + ends[1], ends[2] + stem + ends[3]
+        assert rule_of(label_for(word, lemma)).apply(word) == unicodedata.normalize("NFC", lemma)
+
+
+@pytest.mark.parametrize(
+    ("shown", "word", "lemma"),
+    [
+        (("Ponies", "pony"), "cities", "city"),
+        (("gemacht", "machen"), "gesagt", "sagen"),
+        (("Romans", "Roman"), "McCoys", "McCoy"),
+        (("paris", "Paris"), "ROME", "Rome"),
+        (("evlerde", "ev"), "kitaplarda", "kitap"),
+        (("evlerde", "ev"), "ev", ""),
+    ],
+)
+def test_a_rule_carries_over_to_other_words(shown, word, lemma):
+    assert rule_of(label_for(*shown)).apply(word) == lemma

@@ -44,11 +44,11 @@ def test_the_decoder_finds_the_best_valid_sequence_that_keeps_the_gold(seed):
     def total(sequence):
         return sum(scores[index, LABELS.index(tag)] for index, tag in enumerate(sequence))
 
-    assert decode("ner", scores, LABELS, (), None).tags == list(max(valid, key=total))
-    assert decode("ner", scores, LABELS, (), gold).tags == list(max(agreeing, key=total))
+    assert decode("ner", scores, LABELS).tags == list(max(valid, key=total))
+    assert decode("ner", scores, LABELS, gold).tags == list(max(agreeing, key=total))
 
 
 def test_a_gold_entity_of_a_new_kind_is_begun_but_not_spread():
     scores = np.tile(np.float32([1, 0, 0, 0, 0]), (4, 1))
-    choice = decode("ner", scores, LABELS, (), [None, None, "I-C", None])
+    choice = decode("ner", scores, LABELS, [None, None, "I-C", None])
     assert choice.tags == ["O", "B-C", "I-C", "O"]

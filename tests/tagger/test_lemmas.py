@@ -3,6 +3,7 @@ import unicodedata
 
 import pytest
 
+from embedlab.tagger import Corpus, Example, TrainSettings, train
 from embedlab.tagger.lemmas import label_for, rule_of
 
 
@@ -29,3 +30,10 @@ def test_a_rule_makes_the_lemma_that_it_came_from():
 )
 def test_a_rule_carries_over_to_other_words(shown, word, lemma):
     assert rule_of(label_for(*shown)).apply(word) == lemma
+
+
+def test_a_rare_form_is_remembered_and_a_short_word_gets_a_rule_that_fits():
+    regular = [Example(["walking", "talking"], {"lemma": ["walk", "talk"]})] * 40
+    examples = [*regular, Example(["geese"], {"lemma": ["goose"]})]
+    tagger = train(Corpus(examples), TrainSettings(layers=["lemma"], dim=8, epochs=3))
+    assert tagger.tag(["geese", "barking", "a"])["lemma"] == ["goose", "bark", "a"]

@@ -15,7 +15,7 @@ def test_the_network_and_its_kernel_match_a_packed_bidirectional_lstm(dim, label
     network, table = Network(dim, labels, depth), torch.randn(50, dim)
     network.norm.weight.normal_(std=scale)  # a large scale saturates the gates
     network.norm.bias.normal_()
-    lengths = [5, 1, 19, 4, 2, 3, 8, 7, 6]
+    lengths = [19, 8, 7, 6, 6, 4, 3, 2, 1]
     ids = torch.randint(50, (sum(lengths), 3), dtype=torch.int32)
     vectors = table[ids].sum(dim=1)
 
@@ -34,5 +34,7 @@ def test_the_network_and_its_kernel_match_a_packed_bidirectional_lstm(dim, label
 
     np.testing.assert_allclose(network(vectors, torch.tensor(lengths))[0], expected, atol=1e-5)
     compiled = network.compiled(table)
-    scores = [compiled.scores(sentence.numpy()) for sentence in ids.split(lengths)]
-    np.testing.assert_allclose(np.concatenate(scores), expected, atol=1e-4)
+    scores = compiled.scores(ids.numpy(), lengths)
+    np.testing.assert_allclose(scores, expected, atol=1e-4)
+    alone = [compiled.scores(sentence.numpy(), [len(sentence)]) for sentence in ids.split(lengths)]
+    np.testing.assert_array_equal(np.concatenate(alone), scores)

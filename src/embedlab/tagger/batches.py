@@ -1,14 +1,31 @@
-"""The batches of an epoch."""
+"""Grouping sentences into batches."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from embedlab.core.jit import Ids
 
 _LENGTH_JITTER = 1.25
+
+Sentence = TypeVar("Sentence", bound=Sized)
+
+
+def filled(sentences: Iterable[Sentence], max_words: float) -> Iterator[list[Sentence]]:
+    """In order, as many at a time as fit in `max_words`, but at least one."""
+    batch: list[Sentence] = []
+    words = 0
+    for sentence in sentences:
+        if batch and words + len(sentence) > max_words:
+            yield batch
+            batch, words = [], 0
+        batch.append(sentence)
+        words += len(sentence)
+    if batch:
+        yield batch
 
 
 @dataclass(frozen=True)
@@ -27,8 +44,8 @@ class Compounding:
 
 
 def epoch_batches(
-    lengths: Ids, size_at: Compounding, first_step: int, rng: np.random.Generator
-) -> Iterator[Ids]:
+    lengths: NDArray[np.int64], size_at: Compounding, first_step: int, rng: np.random.Generator
+) -> Iterator[NDArray[np.int64]]:
     """Each index of `lengths` once, in batches of about one length, which need little padding.
 
     The batches have the sizes of the steps from `first_step` on, but the last takes what is left.

@@ -106,7 +106,8 @@ class _Stretches:
         self._sums = np.concatenate([np.zeros(1, np.uint64), (codes * powers).cumsum()])
 
     def hash(self, starts: NDArray[np.intp], stops: NDArray[np.intp]) -> Hashes:
-        return (self._sums[stops] - self._sums[starts]) * self._inverses[starts]
+        hashes: Hashes = (self._sums[stops] - self._sums[starts]) * self._inverses[starts]
+        return hashes
 
 
 @lru_cache(maxsize=2**14)

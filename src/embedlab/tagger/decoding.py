@@ -1,15 +1,15 @@
 """From one layer's scores [words, labels] to its tags."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from embedlab.core.jit import Floats, Ids
 from embedlab.tagger.entities import bio_labels
-from embedlab.tagger.example import Tags
+from embedlab.tagger.example import Tags, composed
 from embedlab.tagger.kernels import best_entity_path
-from embedlab.tagger.lemmas import rule_of
+from embedlab.tagger.lemmas import lemma_by
 
 LAST_RESORT = -1e6
 
@@ -26,12 +26,8 @@ class Choice(NamedTuple):
         return [*map(float, powers[np.arange(len(powers)), self.columns] / powers.sum(axis=1))]
 
 
-def decode(
-    layer: str, scores: Floats, labels: Sequence[str], words: Sequence[str], gold: Tags | None
-) -> Choice:
+def decode(layer: str, scores: Floats, labels: Sequence[str], gold: Tags | None = None) -> Choice:
     """Entities are always a valid BIO sequence, which agrees with `gold`."""
-    if layer == "lemma":
-        return _lemmas(scores, labels, words)
     if layer == "ner":
         if gold:
             scores, labels = _held_to(gold, scores, labels)
@@ -41,14 +37,19 @@ def decode(
     return Choice([labels[column] for column in columns.tolist()], columns, scores)
 
 
-def _lemmas(scores: Floats, labels: Sequence[str], words: Sequence[str]) -> Choice:
+def decode_lemmas(
+    scores: Floats, rules: Sequence[str], words: Sequence[str], irregular: Mapping[str, str]
+) -> Choice:
     """By the best rule that fits each word. With none, a word is its own lemma."""
-    columns = scores.argmax(axis=1)
-    lemmas = [rule_of(labels[c]).apply(w) for c, w in zip(columns.tolist(), words, strict=True)]
-    for index in [index for index, lemma in enumerate(lemmas) if not lemma]:
-        word, ranked = words[index], np.argsort(-scores[index], kind="stable")
-        fitting = ((c, lemma) for c in ranked if (lemma := rule_of(labels[c]).apply(word)))
-        columns[index], lemmas[index] = next(fitting, (ranked[-1], word))
+    columns, lemmas = scores.argmax(axis=1), []
+    for index, (word, column) in enumerate(zip(words, columns.tolist(), strict=True)):
+        if lemma := irregular.get(composed(word)):
+            scores[index, column] = -LAST_RESORT  # which makes it certain
+        elif not (lemma := lemma_by(rules[column], word)):
+            ranked = np.argsort(-scores[index], kind="stable")
+            fitting = ((c, made) for c in ranked if (made := lemma_by(rules[c], word)))
+            columns[index], lemma = next(fitting, (ranked[-1], word))
+        lemmas.append(lemma)
     return Choice(lemmas, columns, scores)
 
 

@@ -73,25 +73,32 @@ def embedded(ids: NDArray[np.int32], features: Floats, norm: Floats) -> Floats:
 
 
 @kernel
-def add_lstms(gates: Floats, recurrent: Floats, states: Floats) -> None:
-    """Add a forward and a backward LSTM's outputs to `states` [words, 3·dim].
+def add_lstm(gates: Floats, side: int, recurrent: Floats, lengths: Ids, states: Floats) -> None:
+    """Add the outputs of the forward (0) or the backward (1) LSTM to `states` [words, 3·dim].
 
-    `gates` [words, 8·dim] is what their inputs give, and `recurrent` is [2, dim, 4·dim].
+    `gates` [words, 8·dim] is what the inputs give to the two, and `recurrent` is `packed`. The
+    sentences advance together, and no longer one may come after a shorter one.
     """
-    count, dim = len(states), recurrent.shape[1]
-    for side in range(2):
-        hidden, cell = np.zeros(dim, np.float32), np.zeros(dim, np.float32)
-        for step in range(count):
-            t = count - 1 - step if side else step
-            own, state = (
-                gates[t, 4 * side * dim : 4 * (side + 1) * dim],
+    dim, active = states.shape[1] // 3, len(lengths)
+    hidden = np.zeros((active + -active % TILE_ROWS, dim), np.float32)
+    cells = np.zeros_like(hidden)
+    for step in range(lengths[0]):
+        while lengths[active - 1] <= step:
+            active -= 1
+        totals, start = affine(hidden[: active + -active % TILE_ROWS], 0, dim, recurrent), 0
+        for row in range(active):
+            t = start + (lengths[row] - 1 - step if side else step)
+            total, given, state = (
+                totals[row],
+                gates[t, 4 * side * dim :],
                 states[t, (1 + side) * dim :],
             )
-            if step:
-                _add_product(hidden, recurrent[side], own)
-            _lstm_step(own, cell, hidden)
-            for d in range(dim):
-                state[d] += hidden[d]
+            for k in range(4 * dim):
+                total[k] += given[k]
+            _lstm_step(total, cells[row], hidden[row])
+            for k in range(dim):
+                state[k] += hidden[row, k]
+            start += lengths[row]
 
 
 @kernel
@@ -109,32 +116,6 @@ def _embed(ids: NDArray[np.int32], features: Floats, norm: Floats, out: Floats) 
     scale = F(1) / np.sqrt(variance + F(NORM_EPSILON))
     for d in range(dim):
         out[d] = (out[d] - mean) * scale * norm[0, d] + norm[1, d]
-
-
-@kernel
-def _add_product(x: Floats, matrix: Floats, out: Floats) -> None:
-    for k in range(0, len(matrix), 8):
-        low, high = _four(x, k), _four(x, k + 4)
-        for j in range(len(out)):
-            out[j] += _dot(low, _column(matrix, k, j)) + _dot(high, _column(matrix, k + 4, j))
-
-
-Four = tuple[F, F, F, F]
-
-
-@inline_kernel
-def _four(x: Floats, k: int) -> Four:
-    return x[k], x[k + 1], x[k + 2], x[k + 3]
-
-
-@inline_kernel
-def _column(matrix: Floats, k: int, j: int) -> Four:
-    return matrix[k, j], matrix[k + 1, j], matrix[k + 2, j], matrix[k + 3, j]
-
-
-@inline_kernel
-def _dot(a: Four, b: Four) -> F:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 
 
 @kernel

@@ -14,6 +14,7 @@ MAX_RULES = 1_000
 FEW_RULES = 200
 """Beyond these, a rule that only one word shows is not worth its time."""
 
+_RARE = 10
 _MIN_STEM, _MAX_SEARCHED = 3, 50
 _CASES: dict[str, Callable[[str], str]] = {
     "lower": str.lower,
@@ -52,6 +53,11 @@ def rule_of(label: str) -> Rule:
     return Rule(case, int(cut_start), int(cut_end), prefix, suffix)
 
 
+@lru_cache(2**15)
+def lemma_by(label: str, word: str) -> str:
+    return rule_of(label).apply(word)
+
+
 @lru_cache(2**17)
 def label_for(word: str, lemma: str) -> str:
     """The label of the shortest rule that makes `lemma` of `word`."""
@@ -62,14 +68,22 @@ def label_for(word: str, lemma: str) -> str:
 
 def common_rules(examples: Iterable[Example]) -> list[str]:
     """The labels to learn, the most frequent first."""
-    counts = Counter(
-        label_for(word, lemma)
-        for example in examples
-        for word, lemma in zip(example.words, example.layer("lemma"), strict=True)
-        if lemma
-    )
-    ranked = enumerate(counts.most_common(MAX_RULES))
+    ranked = enumerate(_count_rules(_count_lemmas(examples)).most_common(MAX_RULES))
     return [label for rank, (label, count) in ranked if count > 1 or rank < FEW_RULES]
+
+
+def irregular_lemmas(examples: Iterable[Example], learnt: Collection[str]) -> dict[str, str]:
+    """The words that nearly always have one lemma, by a rule that is rare or not `learnt`."""
+    pairs = _count_lemmas(examples)
+    rules, totals = _count_rules(pairs), Counter[str]()
+    for (word, _), count in pairs.items():
+        totals[word] += count
+    reliable = {label for label in learnt if rules[label] >= _RARE}
+    return {
+        word: lemma
+        for (word, lemma), count in pairs.items()
+        if count > 0.9 * totals[word] and label_for(word, lemma) not in reliable
+    }
 
 
 def rule_tags(example: Example, known: Collection[str]) -> list[str | None]:
@@ -77,6 +91,22 @@ def rule_tags(example: Example, known: Collection[str]) -> list[str | None]:
     pairs = zip(example.words, example.layer("lemma"), strict=True)
     labels = (lemma and label_for(word, lemma) for word, lemma in pairs)
     return [label if label in known else None for label in labels]
+
+
+def _count_lemmas(examples: Iterable[Example]) -> Counter[tuple[str, str]]:
+    return Counter(
+        (composed(word), composed(lemma))
+        for example in examples
+        for word, lemma in zip(example.words, example.layer("lemma"), strict=True)
+        if lemma
+    )
+
+
+def _count_rules(pairs: Counter[tuple[str, str]]) -> Counter[str]:
+    rules: Counter[str] = Counter()
+    for pair, count in pairs.items():
+        rules[label_for(*pair)] += count
+    return rules
 
 
 def shared_start(first: str, second: str) -> int:

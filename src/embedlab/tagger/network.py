@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
 from embedlab.tagger.biaffine import VIEWS, Biaffine, word_places
-from embedlab.tagger.kernels import NORM_EPSILON, add_lstms, affine, embedded, packed
+from embedlab.tagger.kernels import NORM_EPSILON, add_lstm, affine, embedded, packed
 
 Dropout = Callable[[int], Tensor]
 """Gives a new mask [words, width] for a width."""
@@ -71,10 +71,12 @@ class Network(nn.Module):
         levels = [
             (
                 packed(
-                    torch.cat([side["weight_ih_l0"] for side in sides]),
-                    torch.cat([side["bias_ih_l0"] + side["bias_hh_l0"] for side in sides]),
+                    *(
+                        torch.cat([side[n] for side in sides])
+                        for n in ("weight_ih_l0", "bias_ih_l0")
+                    )
                 ),
-                _array(torch.stack([side["weight_hh_l0"].T for side in sides])),
+                [packed(side["weight_hh_l0"], side["bias_hh_l0"]) for side in sides],
             )
             for sides in zip(weights[::2], weights[1::2], strict=True)
         ]
@@ -84,20 +86,24 @@ class Network(nn.Module):
 
 
 class Compiled(NamedTuple):
-    """A sentence is computed by itself, so its scores are the same to the bit in any batch."""
+    """Each sum is taken in one order, so a sentence's scores are the same bits in any batch."""
 
     features: Floats
     norm: Floats
-    levels: list[tuple[Floats, Floats]]
+    levels: list[tuple[Floats, list[Floats]]]
+    """The input weights of two LSTMs, and the recurrent weights of each."""
     output: Floats
     outputs: int
 
-    def scores(self, ids: NDArray[np.int32]) -> Floats:
-        """[words, outputs] for one sentence, from its features' `ids` [words, slots]."""
+    def scores(self, ids: NDArray[np.int32], lengths: Sequence[int]) -> Floats:
+        """[words, outputs], from the `ids` [words, slots] of sentences end to end, longest first."""
         states, dim = embedded(ids, self.features, self.norm), self.features.shape[1]
+        sizes = np.array(lengths, np.int64)
         for level, (inputs, recurrent) in enumerate(self.levels):
-            gates = affine(states, *((dim, 3 * dim) if level else (0, dim)), inputs)
-            add_lstms(gates, recurrent, states[: len(ids)])
+            start, stop = (dim, 3 * dim) if level else (0, dim)
+            gates = affine(states, start, stop, inputs)
+            for side in range(2):
+                add_lstm(gates, side, recurrent[side], sizes, states)
         return affine(states, 0, 3 * dim, self.output)[: len(ids), : self.outputs]
 
 

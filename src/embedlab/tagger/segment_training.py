@@ -20,7 +20,7 @@ from embedlab.tagger.stepping import Stepper
 from embedlab.tagger.tokens import paragraphs, text_of, tokens_of
 from embedlab.tagger.trainee import Trainee, epochs_for
 
-EPOCHS = 6
+EPOCHS = 4
 DROPOUT = 0.15
 PIECE_CHARACTERS = 100
 PARAGRAPH_WORDS = 200

@@ -47,7 +47,7 @@ def end_tags(sentences: Sequence[Sequence[Token]], characters: Characters) -> Id
                 place += len(unspaced(word))
                 ends[place] = Ends.WORD
             ends[place] = (Ends.SENTENCE if number == len(sentence) else Ends.TOKEN) + contraction
-    return ends[characters.stops]
+    return ends.take(characters.stops)
 
 
 class _Notes(BaseModel):
@@ -69,7 +69,7 @@ class Segmenter:
         characters = Characters(text)
         if not len(characters):
             return []
-        scores = self._compiled.scores(self.features.ids(characters.hashes()))
+        scores = self._compiled.scores(self.features.ids(characters.hashes()), [len(characters)])
         scores[-1, : Ends.SENTENCE] = -np.inf
         if not self.spaces_in_tokens:
             scores[characters.before_space, : Ends.TOKEN] = -np.inf

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from embedlab.tagger.example import Example
+from embedlab.tagger.batches import filled
+from embedlab.tagger.example import Example, Tags
 
 SPACE, NONE, JOINED = "space", "none", "joined"
 
@@ -55,7 +56,7 @@ def example_of(tokens: Sequence[Token]) -> Example:
         gaps += [JOINED] * (len(words) - 1) + [SPACE if after else NONE]
         forms += [form if len(words) > 1 and form != "".join(words) else None]
         forms += [None] * (len(words) - 1)
-    tags = {"gap": gaps, "token": forms} if any(forms) else {"gap": gaps}
+    tags: dict[str, Tags] = {"gap": gaps, "token": forms} if any(forms) else {"gap": gaps}
     return Example(list(chain.from_iterable(token.words for token in tokens)), tags)
 
 
@@ -83,12 +84,4 @@ def whitespace_at(text: str, place: int) -> str:
 def paragraphs(examples: Iterable[Example], max_words: float) -> Iterator[list[Example]]:
     """The sentences of each paragraph. One of over `max_words` is divided between sentences."""
     for _, sentences in groupby(examples, lambda example: example.paragraph):
-        group: list[Example] = []
-        words = 0
-        for sentence in sentences:
-            if group and words + len(sentence) > max_words:
-                yield group
-                group, words = [], 0
-            group.append(sentence)
-            words += len(sentence)
-        yield group
+        yield from filled(sentences, max_words)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,8 @@ from embedlab.core.manifest import (
     write_manifest,
 )
 from embedlab.core.reporter import Metrics
-from embedlab.tagger.decoding import Choice, decode
+from embedlab.tagger.batches import filled
+from embedlab.tagger.decoding import Choice, decode, decode_lemmas
 from embedlab.tagger.example import Example
 from embedlab.tagger.features import Features, Lexicon
 from embedlab.tagger.network import Compiled, Network
@@ -37,6 +38,10 @@ from embedlab.tagger.settings import TagLayer
 from embedlab.tagger.tokens import example_of
 
 KIND = "tagger"
+BATCH_WORDS = 256
+"""Enough to share the cost of reading the weights, and few enough to stay in the cache."""
+
+Words = Sequence[str]
 
 _Labelled = Literal[TagLayer, "lemma", "deprel"]
 
@@ -49,6 +54,8 @@ class Tagger:
     """The distinct words of its training set, the most frequent first."""
     word_tags: Mapping[str, Sequence[str | None]]
     """For each layer, the tag that each of `words` had most often."""
+    irregular_lemmas: Mapping[str, str]
+    """The lemmas of words whose rules are too rare to learn."""
     learnt: NDArray[np.uint64]
     """The `sentence_hashes` of its training set."""
     features: Features
@@ -62,22 +69,33 @@ class Tagger:
 
     def tag(self, words: Sequence[str]) -> dict[str, list[Any]]:
         """For each layer, the tag of each of a sentence's words. A tree is `head` and `deprel`."""
-        return {layer: choice.tags for layer, choice in self._choose(words, {}).items()}
+        return self.tag_many([words])[0]
 
     def tag_many(self, sentences: Iterable[Sequence[str]]) -> list[dict[str, list[Any]]]:
-        return [self.tag(words) for words in sentences]
+        given = list(sentences)
+        tagged: list[dict[str, list[Any]]] = [{}] * len(given)
+        order = sorted(range(len(given)), key=lambda index: -len(given[index]))
+        for index, outputs in zip(order, self._outputs(given[i] for i in order), strict=True):
+            choices = self._choose(given[index], outputs, {})
+            tagged[index] = {layer: choice.tags for layer, choice in choices.items()}
+        return tagged
 
     def annotate(self, text: str) -> list[Example]:
         """The sentences of running text, with their words and tags. Blank lines end paragraphs."""
-        examples = []
-        for number, paragraph in enumerate(re.split(r"\n\s*\n", text.strip())):
-            for tokens in sentences_in([paragraph], splitter(self.segmenter)):
-                bare = example_of(tokens)
-                examples.append(Example(bare.words, {**self.tag(bare.words), **bare.tags}, number))
-        return examples
+        found = [
+            (example_of(tokens), number)
+            for number, paragraph in enumerate(re.split(r"\n\s*\n", text.strip()))
+            for tokens in sentences_in([paragraph], splitter(self.segmenter))
+        ]
+        tagged = self.tag_many(bare.words for bare, _ in found)
+        return [
+            Example(bare.words, {**tags, **bare.tags}, number)
+            for (bare, number), tags in zip(found, tagged, strict=True)
+        ]
 
     def complete(self, example: Example) -> dict[str, list[tuple[Any, float]]]:
         """For each layer, each word's tag and its probability. The example's own tags are kept."""
+        [outputs] = self._outputs([example.words])
         return {
             layer: [
                 (tag, chance) if given is None else (given, 1.0)
@@ -85,7 +103,7 @@ class Tagger:
                     example.layer(layer), choice.tags, choice.probabilities(), strict=True
                 )
             ]
-            for layer, choice in self._choose(example.words, example.tags).items()
+            for layer, choice in self._choose(example.words, outputs, example.tags).items()
         }
 
     def vectors(self, words: Sequence[str]) -> Floats:
@@ -111,6 +129,7 @@ class Tagger:
             details["pretrained_words"] = len(lexicon.words)
         write_json(folder / "words.json", self.words)
         write_json(folder / "word_tags.json", self.word_tags)
+        write_json(folder / "irregular_lemmas.json", self.irregular_lemmas)
         np.save(folder / "words.npy", self.vectors(self.words))
         self.network.save(folder / "network.safetensors")
         if self.segmenter:
@@ -126,15 +145,28 @@ class Tagger:
         assert self.network.biaffine
         return Parser(self.network.biaffine.arrays(), self.labels["deprel"])
 
-    def _choose(self, words: Sequence[str], gold: Mapping[str, Sequence[Any]]) -> dict[str, Choice]:
-        outputs = self._compiled.scores(self.features.ids(words))
-        choices, start = {}, 0
+    def _outputs(self, sentences: Iterable[Words]) -> Iterator[Floats]:
+        """The network's outputs for each of `sentences`, which come longest first."""
+        for batch in filled(sentences, BATCH_WORDS):
+            ids = np.concatenate([self.features.ids(words) for words in batch])
+            outputs, start = self._compiled.scores(ids, [*map(len, batch)]), 0
+            for words in batch:
+                yield outputs[start : (start := start + len(words))]
+
+    def _choose(
+        self, words: Words, outputs: Floats, gold: Mapping[str, Sequence[Any]]
+    ) -> dict[str, Choice]:
+        choices: dict[str, Choice] = {}
+        start = 0
         for layer, labels in self.labels.items():
             if layer == "deprel":
                 choices |= self._parser.parse(outputs, gold.get("head"))
+                continue
+            scores = outputs[:, start : (start := start + len(labels))]
+            if layer == "lemma":
+                choices[layer] = decode_lemmas(scores, labels, words, self.irregular_lemmas)
             else:
-                scores = outputs[:, start : (start := start + len(labels))]
-                choices[layer] = decode(layer, scores, labels, words, gold.get(layer))
+                choices[layer] = decode(layer, scores, labels, gold.get(layer))
         return choices
 
 
@@ -160,4 +192,7 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     network.load(folder / "network.safetensors")
     segmenter = Segmenter.load(folder) if "segments" in settings.get("layers", ()) else None
     learnt = read_array(folder / "learnt.npy")
-    return Tagger(labels, words, word_tags, learnt, features, table, network, segmenter, settings)
+    lemmas = read_json(folder / "irregular_lemmas.json", dict[str, str])
+    return Tagger(
+        labels, words, word_tags, lemmas, learnt, features, table, network, segmenter, settings
+    )

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from embedlab.core.jit import Floats, Ids, kernel
 from embedlab.tagger.kernels import REACH, TILE_ROWS, F, affine
@@ -98,7 +99,7 @@ def best_tree(scores: Floats) -> Ids:
 
 
 @kernel
-def _merge(gains: Floats, arcs: Ids, node: int, into: int) -> None:
+def _merge(gains: NDArray[np.float64], arcs: Ids, node: int, into: int) -> None:
     """Keep the better of the two nodes' arcs from and to each other node."""
     for head in range(len(gains) + 1):
         if gains[node, head] > gains[into, head]:

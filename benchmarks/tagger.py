@@ -19,6 +19,8 @@ from harness import reference_data
 
 SPEED_REPEATS = 3
 SPACY_BATCH_SIZES = (64, 256, 1000)
+TAGS = ["upos", "xpos", "feats"]
+EVERYTHING = [*TAGS, "lemma", "parse", "segments"]
 
 
 def ewt(corpora: Path, work: Path, spacy_steps: int | None) -> None:
@@ -26,7 +28,7 @@ def ewt(corpora: Path, work: Path, spacy_steps: int | None) -> None:
     corpus = tagger.read_corpus(corpora / "en_ewt")
     corpus.save(work / "corpus")
     # First, because a child's peak memory starts from that of its parent.
-    curve = _train_by_command(work)
+    curve = _train_by_command(work, TAGS)
     import tagger_spacy
 
     points = tagger_spacy.train(corpus, work / "spacy", spacy_steps)
@@ -40,13 +42,37 @@ def ewt(corpora: Path, work: Path, spacy_steps: int | None) -> None:
 
 
 def speed(corpora: Path, work: Path, spacy_steps: int | None) -> None:
-    """Tagging speed on English. It does not depend on how long a model has trained."""
+    """Speed on English, without and with trees. It does not depend on how long a model trained."""
     import tagger_spacy
 
     corpus = tagger.read_corpus(corpora / "en_ewt")
-    tagger.train(corpus, tagger.TrainSettings(epochs=1)).save(work / "model")
-    tagger_spacy.train(replace(corpus, dev=corpus.dev[:100]), work / "spacy", spacy_steps or 200)
-    _tagging_speed(corpus, work)
+    for layers in (TAGS, [*TAGS, "parse"]):
+        print(", ".join(layers))
+        folder = work / layers[-1]
+        settings = tagger.TrainSettings(layers=layers, max_seconds=2)
+        tagger.train(replace(corpus, dev=corpus.dev[:10]), settings).save(folder / "model")
+        short = replace(corpus, dev=corpus.dev[:100])
+        tagger_spacy.train(short, folder / "spacy", spacy_steps or 200, parser="parse" in layers)
+        _tagging_speed(corpus, folder)
+
+
+def parser(corpora: Path, work: Path, spacy_steps: int | None) -> None:
+    """Every layer on English: time, memory, and accuracy on gold words and from raw text."""
+    corpus = tagger.read_corpus(corpora / "en_ewt")
+    corpus.save(work / "corpus")
+    _train_by_command(work, EVERYTHING)
+    _show("raw text", tagger.evaluate(tagger.load(work / "model"), corpus.test, raw=True).metrics())
+
+
+def segments(corpora: Path, work: Path, spacy_steps: int | None) -> None:
+    """Boundaries in Thai, which has no spaces, and Vietnamese, which has them inside words."""
+    for name in ("th_tud", "vi_vtb"):
+        corpus = tagger.read_corpus(corpora / name)
+        model = tagger.train(corpus, tagger.TrainSettings(layers=["segments"]))
+        scores = tagger.evaluate(model, corpus.test, raw=True).headline()
+        _show(name, scores | {"training seconds": model.metrics["segments/train/seconds"]})
+        plain = tagger.evaluate(replace(model, segmenter=None), corpus.test, raw=True)
+        _show(f"{name}, the plain rule", plain.headline())
 
 
 def languages(corpora: Path, work: Path, spacy_steps: int | None) -> None:
@@ -82,14 +108,17 @@ def _both(name: str, corpus: tagger.Corpus, work: Path, spacy_steps: int | None)
     _show(f"{name} spaCy", scores | {"training seconds": last.seconds, "epochs": last.epoch})
 
 
-def _train_by_command(work: Path) -> list[tuple[float, float]]:
+def _train_by_command(work: Path, layers: list[str]) -> list[tuple[float, float]]:
     """Run `embedlab tagger train`, and return its dev UPOS by seconds since its run began."""
     command = [sys.executable, "-m", "embedlab_cli", "tagger", "train", "corpus", "--out", "model"]
     store = f"sqlite:///{work / 'mlflow.db'}"
     environment = os.environ | {"MLFLOW_TRACKING_URI": store}
     start = time.perf_counter()
     with subprocess.Popen(
-        [*command, "--json"], cwd=work, env=environment, stdout=subprocess.PIPE
+        [*command, "--layers", ",".join(layers), "--json"],
+        cwd=work,
+        env=environment,
+        stdout=subprocess.PIPE,
     ) as process:
         result = json.load(process.stdout)
         peak = os.wait4(process.pid, 0)[2].ru_maxrss * 1024  # Linux counts kibibytes
@@ -144,11 +173,13 @@ def _show(title: str, figures: dict[str, float]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (ewt, speed, languages, small, entities)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
-    parser.add_argument("--spacy-steps", type=int, help="by default, as its preset stops")
-    arguments = parser.parse_args()
+    parts = {
+        part.__name__: part for part in (ewt, speed, parser, segments, languages, small, entities)
+    }
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("part", choices=parts)
+    options.add_argument("--spacy-steps", type=int, help="by default, as its preset stops")
+    arguments = options.parse_args()
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     with tempfile.TemporaryDirectory() as folder:
         parts[arguments.part](reference_data("corpora"), Path(folder), arguments.spacy_steps)

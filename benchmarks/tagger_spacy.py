@@ -26,10 +26,13 @@ class Point:
     scores: dict[str, float]
 
 
-def train(corpus: Corpus, folder: Path, max_steps: int | None) -> list[Point]:
+def train(
+    corpus: Corpus, folder: Path, max_steps: int | None, *, parser: bool = False
+) -> list[Point]:
     """Leave the best model in `folder / "model-best"`. Without `max_steps`, the preset stops it."""
-    folder.mkdir()
+    folder.mkdir(parents=True)
     pipeline = [name for layer, name in COMPONENTS.items() if corpus.train[0].has(layer)]
+    pipeline += ["parser"] if parser else []
     config = init_config(lang="en", pipeline=pipeline, optimize="efficiency")
     vocab = spacy.blank("en").vocab
     for split in ("train", "dev"):
@@ -38,6 +41,7 @@ def train(corpus: Corpus, folder: Path, max_steps: int | None) -> list[Point]:
         config["corpora"][split]["gold_preproc"] = True
     if max_steps:
         config["training"]["max_steps"] = max_steps
+        config["training"]["eval_frequency"] = min(max_steps, 200)
     config["training"]["logger"] = {"@loggers": "curve"}
     points, seconds, last = [], 0.0, time.perf_counter()
 
@@ -89,13 +93,17 @@ def evaluate(nlp: spacy.Language, examples: list[Example]) -> dict[str, float]:
 
 
 def _doc(vocab, example: Example) -> Doc:
-    tags = {_KEYWORDS[layer]: [tag or "" for tag in row] for layer, row in example.tags.items()}
+    present = filter(example.has, _KEYWORDS)
+    tags = {_KEYWORDS[layer]: [tag or "" for tag in example.tags[layer]] for layer in present}
+    if example.has("head"):
+        tags["heads"] = [head - 1 if head else i for i, head in enumerate(example.tags["head"])]
+        tags["deps"] = ["ROOT" if name == "root" else name for name in example.tags["deprel"]]
     return Doc(vocab, list(example.words), **tags)
 
 
 def _tag_ids(doc: Doc):
     """spaCy's fastest way to hand its tags over."""
-    return doc.to_array(["POS", "TAG", "MORPH"])
+    return doc.to_array(["POS", "TAG", "MORPH", "HEAD", "DEP"])
 
 
 def _in_ud_order(feats: str) -> str:

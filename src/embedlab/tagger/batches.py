@@ -8,7 +8,6 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-
 _LENGTH_JITTER = 1.25
 
 Sentence = TypeVar("Sentence", bound=Sized)

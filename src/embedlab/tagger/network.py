@@ -96,7 +96,7 @@ class Compiled(NamedTuple):
     outputs: int
 
     def scores(self, ids: NDArray[np.int32], lengths: Sequence[int]) -> Floats:
-        """[words, outputs], from the `ids` [words, slots] of sentences end to end, longest first."""
+        """[words, outputs], from `ids` [words, slots]: sentences end to end, longest first."""
         states, dim = embedded(ids, self.features, self.norm), self.features.shape[1]
         sizes = np.array(lengths, np.int64)
         for level, (inputs, recurrent) in enumerate(self.levels):

@@ -1,5 +1,6 @@
+# yaml-language-server: $schema=params.schema.json
 # What `dvc repro` builds. Add, change or remove entries here; dvc.yaml needs no edit.
-# `embedlab check` validates this file, and docs/settings.md lists every setting.
+# `embedlab check` validates this file, and params.schema.json describes every setting.
 
 samples:
   hpo: {}

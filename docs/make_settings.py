@@ -1,9 +1,10 @@
-"""Writes settings.md from the code: python docs/make_settings.py"""
+"""Writes settings.md and params.schema.json from the code: python docs/make_settings.py"""
 
 import json
 from pathlib import Path
 
 from embedlab.jobs.kge_settings import KgeEvaluateSettings
+from embedlab.jobs.schema import SCHEMA_FILE, schema_text
 from embedlab.jobs.sections import SECTIONS
 from embedlab.jobs.tagger_settings import TaggerEvaluateSettings
 from embedlab.tagger.settings import TagSettings
@@ -54,3 +55,4 @@ def page():
 
 if __name__ == "__main__":
     Path(__file__).with_name("settings.md").write_text(page(), encoding="utf-8")
+    (Path(__file__).parents[1] / SCHEMA_FILE).write_text(schema_text(), encoding="utf-8")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from embedlab.jobs.schema import SCHEMA_FILE, schema_text
 from kge.graphs import write_shop
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -15,6 +16,11 @@ DOCS = Path(__file__).parents[1] / "docs"
 def test_the_settings_page_is_current():
     page = runpy.run_path(str(DOCS / "make_settings.py"))["page"]()
     assert (DOCS / "settings.md").read_text() == page, "run: python docs/make_settings.py"
+
+
+def test_the_checkouts_schema_is_current():
+    text = (DOCS.parent / SCHEMA_FILE).read_text(encoding="utf-8")
+    assert text == schema_text(), "run: python docs/make_settings.py"
 
 
 @pytest.fixture

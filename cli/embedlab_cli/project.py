@@ -1,22 +1,57 @@
 """Commands on the project as a whole."""
 
+import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from embedlab.jobs.call import Call
 from embedlab_cli.command import AsJson, Out
-from embedlab_cli.output import print_result
+from embedlab_cli.output import print_result, print_text
 
 app = typer.Typer()
 
 
 @app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="New or not.")] = Path(),
+    empty: Annotated[
+        bool, typer.Option("--empty", help="Leave out the sample data and its models.")
+    ] = False,
+) -> None:
+    """Make a project: Git, DVC, dvc.yaml and params.yaml. No file is overwritten.
+
+    Example: embedlab init drugs --empty
+    """
+    from embedlab.jobs.init import init
+
+    for name, outcome in init(folder, empty=empty).items():
+        print(f"{outcome:8}  {name}")
+    steps = [] if folder.samefile(".") else [f"cd {shlex.quote(str(folder))}"]
+    steps += ["add your data to params.yaml"] if empty else []
+    print(f"Next: {', then '.join([*steps, 'dvc repro'])}")
+
+
+@app.command()
 def check() -> None:
-    """Check every entry of params.yaml."""
+    """Check every key, value and reference in params.yaml."""
     from embedlab.jobs.params import Params
 
-    print(f"params.yaml is valid: {', '.join(Params().entries) or 'no entries'}")
+    params = Params()
+    params.check_project()
+    print(f"params.yaml is valid: {', '.join(params.entries) or 'no entries'}")
+
+
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of params.yaml, with which editors complete and check it.
+
+    Example: embedlab schema > params.schema.json
+    """
+    from embedlab.jobs.schema import schema_text
+
+    print_text(schema_text())
 
 
 @app.command()

@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -105,4 +106,4 @@ def _word_size(bits: int) -> int:
     return bits
 
 
-Bits = Annotated[int, AfterValidator(_word_size)]
+Bits = Annotated[int, AfterValidator(_word_size), WithJsonSchema({"enum": [8, 16]})]

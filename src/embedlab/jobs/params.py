@@ -1,6 +1,5 @@
 """Reading and checking `params.yaml`."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +12,17 @@ from ruamel.yaml.error import YAMLError
 from embedlab.core.errors import EmbedlabError, nearest, suggest
 from embedlab.core.settings import SettingsError
 from embedlab.core.text import read_lines
-from embedlab.jobs.sections import SECTIONS
-
-# Names reach the shell. DVC also fails on `lr0.5`, and silently skips `2024`.
-_ENTRY_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
+from embedlab.jobs.inputs import is_run_uri
+from embedlab.jobs.sections import ENTRY_NAME, SECTIONS
+from embedlab.project.stage import running_stage, why_absent
 
 
 @dataclass(frozen=True)
 class Entry:
     inputs: dict[str, Path]
     settings: dict[str, Any]
+    files: dict[str, Path]
+    """The further files that the settings name."""
 
 
 def parse_yaml(text: str, path: Path | None = None) -> Any:
@@ -52,11 +52,38 @@ class Params:
             for section in SECTIONS
             for name, values in self._content.get(section, {}).items()
         }
+        if running_stage():  # so that a later stage's wrong path does not wait for this training
+            self._check_paths()
 
     def entry(self, address: str) -> Entry:
         if address not in self.entries:
             raise self._fault(f"there is no entry {address!r}.{suggest(address, self.entries)}")
         return self.entries[address]
+
+    def check_project(self) -> None:
+        """Check what the file needs of its folder: every input, and what `dvc.yaml` asks of it."""
+        stages = self._path.with_name("dvc.yaml")
+        text = "".join(read_lines(stages)) if stages.exists() else ""
+        if lacking := [s for s in SECTIONS if s not in self._content and f"${{{s}}}" in text]:
+            lines = "".join(f"\n{section}: {{}}" for section in lacking)
+            raise self._fault(f"dvc.yaml needs every section, even if it is empty. Add:{lines}")
+        self._check_paths()
+
+    def _check_paths(self) -> None:
+        """A path must be there, or be on its way from another stage or from DVC's storage."""
+        made = [
+            Path(section.folder, entry)
+            for name, section in SECTIONS.items()
+            for entry in self._content.get(name, {})
+        ]
+        for address, entry in self.entries.items():
+            for key, path in (entry.inputs | entry.files).items():
+                if path.exists() or is_run_uri(path) or any(map(path.is_relative_to, made)):
+                    continue
+                if reason := why_absent(path):
+                    known = map(str, [*made, *path.parent.glob("*")])
+                    hint = "".join(f" Did you mean {n!r}?" for n in nearest(str(path), known, 1))
+                    raise self._fault(f"{key}: {reason}{hint}", *address.split("."), key)
 
     def _check_section(self, section: Any, entries: Any) -> None:
         if section not in SECTIONS:
@@ -68,25 +95,28 @@ class Params:
             raise self._fault(message, section)
 
     def _entry(self, section: str, name: Any, values: Any) -> Entry:
-        if not isinstance(name, str) or not _ENTRY_NAME.fullmatch(name):
+        if not isinstance(name, str) or not ENTRY_NAME.fullmatch(name):
             message = f"the name {name!r} must be a letter, then letters, digits, `_` or `-`."
             raise self._fault(message, section, name)
         if not isinstance(values, Mapping):
             raise self._fault(f"expected settings. Write `{name}: {{}}` for none.", section, name)
         schema = SECTIONS[section]
+        if schema.names and name not in schema.names:
+            raise self._fault(f"unknown name.{suggest(name, schema.names)}", section, name)
         inputs = {key: self._input(section, name, key) for key in schema.inputs}
         settings = {key: value for key, value in values.items() if key not in inputs}
         try:
-            schema.settings.parse(settings)
-        except SettingsError as error:
-            raise self._fault(str(error), section, name, error.key) from None
-        return Entry(inputs, settings)
+            files = schema.settings.parse(settings).files()
+        except EmbedlabError as error:
+            key = error.key if isinstance(error, SettingsError) else None
+            raise self._fault(str(error), section, name, key) from None
+        return Entry(inputs, settings, files)
 
     def _input(self, section: str, name: str, key: str) -> Path:
         value = self._content[section][name].get(key)
         target = SECTIONS[section].inputs[key]
         if not isinstance(value, str):
-            what = f"the name of an entry of `{target}`" if target else "a file or folder"
+            what = SECTIONS[section].describe_input(key)
             raise self._fault(f"`{key}` is required: {what}.", section, name, key)
         if target is None:
             return Path(value)

@@ -34,12 +34,21 @@ def write_sample(name: str, folder: Path) -> None:
     SAMPLES[name](folder)
 
 
+def install_advice() -> str | None:
+    """How to get the samples' packages, if any is missing."""
+    pins = [
+        line.partition(";")[0].strip()
+        for line in metadata.requires("embedlab") or ()
+        if "samples" in line.partition(";")[2]
+    ]
+    missing = [pin for pin in pins if not list(metadata.distributions(name=pin.partition("=")[0]))]
+    return f"Run: pip install {' '.join(missing)}" if missing else None
+
+
 def _packaged(package: str, file: str) -> Path:
     """A file of an installed package, found without importing it."""
     try:
         return Path(str(metadata.distribution(package).locate_file(file)))
     except metadata.PackageNotFoundError:
-        raise EmbedlabError(
-            f"this sample comes in the package {package}. In embedlab's checkout, run: "
-            'pip install -c constraints.txt ".[samples]"'
-        ) from None
+        message = f"this sample comes in the package {package}. {install_advice()}"
+        raise EmbedlabError(message) from None

@@ -1,21 +1,31 @@
 """Checks on a job that runs as a DVC stage, so that no result goes stale or unversioned unseen."""
 
+import contextlib
 import json
 import logging
 import os
 import shlex
 from collections.abc import Iterable
+from importlib import metadata
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.project import git
+from embedlab.project.root import project_root
+from embedlab.project.template import VERSION_FILE
 
 log = logging.getLogger(__name__)
 
 
+def running_stage() -> str | None:
+    """The stage that this job is, such as `kge@complex`, if DVC runs it."""
+    # DVC puts the path of dvc.yaml in front, if it was started in another folder.
+    return os.environ.get("DVC_STAGE", "").rpartition(".yaml:")[2] or None
+
+
 def check_stage(inputs: Iterable[Path]) -> None:
     """Refuse inputs that the running stage does not depend on, and warn of unversioned ones."""
-    if not (name := os.environ.get("DVC_STAGE")):
+    if not (name := running_stage()):
         return
     from dvc.repo import Repo
 
@@ -29,6 +39,8 @@ def check_stage(inputs: Iterable[Path]) -> None:
         group = name.partition("@")[0]
         siblings = [stage for stage in stages if stage.addressing.partition("@")[0] == group]
         sibling_outputs = [Path(out.fs_path).resolve() for stage in siblings for out in stage.outs]
+    if (pin := Path(VERSION_FILE)).resolve() in dependencies:
+        _check_version(pin)
     for path in inputs:
         shown = os.path.relpath(path)
         if not _covered(path, dependencies) and _covered(path, sibling_outputs):
@@ -51,6 +63,32 @@ def check_stage(inputs: Iterable[Path]) -> None:
                 shown,
                 shlex.quote(shown),
             )
+
+
+def _check_version(pin: Path) -> None:
+    pinned, installed = pin.read_text("utf-8-sig", "replace").strip(), metadata.version("embedlab")
+    if pinned != installed:
+        raise EmbedlabError(
+            f"this project is for embedlab {pinned}, but {installed} is installed. Install that "
+            f"version, or write {installed} here, and DVC will rerun every stage.",
+            pin,
+        )
+
+
+def why_absent(path: Path) -> str | None:
+    """What to say of an input that is not on disk, or None if DVC can make or fetch it."""
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    with contextlib.suppress(DvcException), Repo() as repo:
+        if _covered(path, [Path(out.fs_path).resolve() for out in repo.index.outs]):
+            return None
+    if "DVC_EXP_NAME" in os.environ and (project_root() / path).exists():
+        return (
+            f"this experiment runs in a copy that has only what Git or DVC tracks, so {path} is "
+            f"missing. Run: dvc add {shlex.quote(str(path))}, and `git add` what that prints."
+        )
+    return f"there is no file or folder {str(path)!r}, and no stage makes it."
 
 
 def _covered(path: Path, folders: list[Path]) -> bool:

@@ -1,15 +1,19 @@
 """Results on standard output; progress and logs on standard error."""
 
+import io
 import json
 import logging
 import re
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
 from embedlab.core.reporter import Reporter
+from embedlab.core.sheets import write_rows
 from embedlab.jobs.call import Result
 
 LINE_SECONDS = 10.0
@@ -64,7 +68,31 @@ def print_text(text: str) -> None:
     sys.stdout.buffer.flush()
 
 
-def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
+def print_line(text: str, lead: str = "") -> None:
+    """On a terminal, text after a `lead` wraps under itself."""
+    text = _printable(text)
+    if lead and sys.stdout.isatty():
+        room = max(shutil.get_terminal_size().columns - len(lead), 40)
+        parts = textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False)
+        text = f"\n{' ' * len(lead)}".join(parts)
+    print(lead + text)
+
+
+def print_csv(rows: Sequence[Mapping[str, Any]]) -> None:
+    """A column for each key of any row. Lists, mappings and truth values are written as JSON."""
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    sheet = io.StringIO()
+    cells = ({key: _csv_cell(row.get(key)) for key in columns} for row in rows)
+    write_rows(sheet, columns, cells)
+    print_text(sheet.getvalue().replace("\r\n", "\n") if sys.stdout.isatty() else sheet.getvalue())
+
+
+def _csv_cell(value: Any) -> Any:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict | bool) else value
+
+
+def print_table(rows: Sequence[Mapping[str, Any]], absent: str = "*") -> None:
+    """`absent` is shown for None."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -75,9 +103,9 @@ def print_table(rows: Sequence[Mapping[str, Any]]) -> None:
     table = Table(box=None, pad_edge=False)
     for name in names:
         number = isinstance(filled[name], int | float) and not isinstance(filled[name], bool)
-        table.add_column(name, justify="right" if number else "left", overflow="fold")
+        table.add_column(Text(_shown(name)), justify="right" if number else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_shown(row[name])) for name in names))
+        table.add_row(*(Text(_shown(absent if row[name] is None else row[name])) for name in names))
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
@@ -88,7 +116,7 @@ def _shown(value: Any) -> str:
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4f}"
     if isinstance(value, int):
         return f"{value:,}"
-    return "*" if value is None else _printable(value)
+    return _printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
 def _printable(text: str) -> str:

@@ -72,4 +72,4 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")
     from embedlab.jobs.inputs import open_store
     from embedlab.tracking.ui import serve
 
-    serve(open_store(), "kge train", port, lambda link: print(f"Training runs: {link}", flush=True))
+    serve(open_store(), port, lambda link: print(f"Training runs: {link}", flush=True))

@@ -3,15 +3,19 @@
 import csv
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows([_inert(row[column]) for column in columns] for row in rows)
+        write_rows(file, columns, rows)
+
+
+def write_rows(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    writer = csv.writer(file)
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(row[column]) for column in columns] for row in rows)
 
 
 def _inert(cell: Any) -> Any:

@@ -5,6 +5,7 @@ from pathlib import Path
 from embedlab.arrays import probing
 from embedlab.arrays.dataset import CLASSES, DATA, Dataset, class_names
 from embedlab.arrays.settings import ProbeSettings
+from embedlab.core.fingerprints import as_tags, fingerprint
 from embedlab.core.manifest import write_json, write_manifest
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import running
@@ -23,4 +24,7 @@ def probe(source: Path, out: Path, settings: ProbeSettings, call: Call) -> Resul
         write_manifest(job.folder, probing.KIND, settings=settings.portable())
         job.ranges[DATA] = fitted.data_range
         job.result.metrics.update(probing.score(fitted, data, column))
+        job.run.tag(
+            as_tags({"test": fingerprint(row.tobytes().hex() for row in data.arrays["test"])})
+        )
     return job.result

@@ -1,25 +1,42 @@
 """The MLflow UI, in a light configuration: two processes, where the default starts sixteen."""
 
 import contextlib
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from urllib.parse import urlencode
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.tracking.store import Store, without_credentials
+from embedlab.tracking.history import Record
+from embedlab.tracking.store import Store, explained, without_credentials
 
 HOST = "127.0.0.1"
+_VIEW = "workflowType=machine_learning"  # or else a new browser opens on the pages for GenAI
 
 
-def serve(store: Store, experiment: str, port: int, announce: Callable[[str], None]) -> None:
+def has_own_ui(store: Store) -> bool:
+    return store.uri.startswith(("http://", "https://"))
+
+
+def comparison_link(store: Store, runs: Sequence[Record], port: int) -> str:
+    lists = {
+        "runs": [run.id for run in runs],
+        "experiments": sorted({run.experiment_id for run in runs}),
+    }
+    query = urlencode({key: json.dumps(ids, separators=(",", ":")) for key, ids in lists.items()})
+    return f"{_address(store, port)}/#/compare-runs?{query}&{_VIEW}"
+
+
+def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
     """Serve until interrupted. `announce` gets the link to the runs once the page is up."""
-    page = f"/#/experiments/{store.experiment(experiment)}/runs?workflowType=machine_learning"
-    if store.uri.startswith(("http://", "https://")):  # a tracking server has its own UI
-        announce(without_credentials(store.uri).rstrip("/") + page)
+    link = f"{_address(store, port)}/#/experiments/{_latest_training(store)}/runs?{_VIEW}"
+    if has_own_ui(store):
+        announce(link)
         return
     if _listening(port):
         raise EmbedlabError(f"port {port} is in use. Choose another with --port.")
@@ -35,12 +52,26 @@ def serve(store: Store, experiment: str, port: int, announce: Callable[[str], No
         while server.poll() is None and not _listening(port):
             time.sleep(0.2)
         if server.poll() is None:
-            announce(f"http://{HOST}:{port}{page}")
+            announce(link)
         raise EmbedlabError(f"the MLflow UI stopped with status {server.wait()}.")
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(server.pid, signal.SIGTERM)
         server.wait()
+
+
+def _address(store: Store, port: int) -> str:
+    own = has_own_ui(store)
+    return without_credentials(store.uri).rstrip("/") if own else f"http://{HOST}:{port}"
+
+
+def _latest_training(store: Store) -> str:
+    """The id of the experiment that has the newest training."""
+    with explained():
+        trainings = store.client.search_experiments(filter_string="name LIKE '% train'")
+        ids = [experiment.experiment_id for experiment in trainings]
+        newest = store.client.search_runs(ids, max_results=1) if ids else []
+    return str(newest[0].info.experiment_id) if newest else store.experiment("kge train")
 
 
 def _listening(port: int) -> bool:

@@ -1,0 +1,194 @@
+"""The runs of each kind of job, filtered and ranked."""
+
+import json
+import operator
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.reporter import is_timing
+from embedlab.jobs.history import open_history
+
+if TYPE_CHECKING:
+    from embedlab.tracking.history import Record
+
+# The scores that a table shows, by a kind's first word. The first that the runs have ranks them:
+# it is from validation, since choosing by the test score would spoil that score.
+_SCORES = {
+    "kge": ("valid/mrr", "test/mrr", "test/hits_at_1", "test/hits_at_10"),
+    "tagger": (
+        *("dev/las", "dev/ents_f", "dev/upos", "dev/xpos", "dev/feats", "dev/lemma"),
+        *("test/las", "test/ents_f", "test/upos"),
+    ),
+    "arrays": ("test/accuracy",),
+}
+_LOWER_IS_BETTER = ("loss", "mean_rank", "seconds", "error")
+_MOST_COLUMNS = 5
+"""Of settings, and of scores, in a table."""
+
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "!=": operator.ne,
+    "==": operator.eq,
+    "=": operator.eq,
+    "<": operator.lt,
+    ">": operator.gt,
+    "~": lambda text, part: part.casefold() in text.casefold(),
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    """Such as `dim>=128`. It is applied here, so no user's text becomes part of a query."""
+
+    key: str
+    sign: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := re.fullmatch(rf"([^<>=!~]+)({'|'.join(_COMPARISONS)})(.*)", text, re.S)):
+            raise EmbedlabError(f"write KEY=VALUE, or with != < <= > >= or ~, and not {text!r}.")
+        return cls(match[1].strip(), match[2], match[3].strip())
+
+    def holds(self, run: "Record") -> bool:
+        if (found := fields(run, tags=True).get(self.key)) is None:
+            return self.sign == "!="
+        if self.sign == "~" or not _is_number(found):
+            return _COMPARISONS[self.sign](as_text(found), self.value)
+        try:
+            return _COMPARISONS[self.sign](found, float(self.value))
+        except ValueError:
+            if self.sign in ("=", "==", "!="):
+                return self.sign == "!="
+            raise EmbedlabError(f"{self.key} is a number, and {self.value!r} is not.") from None
+
+
+@dataclass(frozen=True)
+class Board:
+    kind: str
+    runs: list["Record"]
+    ranked_by: str | None
+    columns: list[str]
+    """The few fields that are worth a place in a table."""
+
+
+def leaderboards(
+    kind: str = "",
+    conditions: Sequence[Condition] = (),
+    *,
+    sort: str | None = None,
+    reverse: bool = False,
+    top: int | None = None,
+    show: Sequence[str] = (),
+) -> list[Board]:
+    """A board for each kind whose name starts with the words of `kind`. Trainings come last."""
+    runs = open_history().runs()
+    kinds = sorted({run.kind for run in runs}, key=lambda name: (name.endswith(" train"), name))
+    chosen = [name for name in kinds if not kind or f"{name} ".startswith(f"{kind} ")]
+    if kind and not chosen:
+        raise EmbedlabError(f"there are no runs of {kind!r}.{suggest(kind, kinds)}")
+    runs = [run for run in runs if run.kind in chosen]
+    asked = [*show, *(condition.key for condition in conditions), *filter(None, [sort])]
+    known = {key for run in runs for key in fields(run, tags=True)}
+    for key in asked:
+        if runs and key not in known:
+            raise EmbedlabError(f"these runs have no {key!r}.{suggest(key, known)}")
+    boards = []
+    for name in chosen:
+        kept = [run for run in runs if run.kind == name and all(c.holds(run) for c in conditions)]
+        have = {key for run in kept for key in fields(run, tags=True)}
+        if not kept or (sort and sort not in have and len(chosen) > 1):
+            continue
+        scores = [key for key in _SCORES.get(name.partition(" ")[0], ()) if key in have]
+        key = sort or next(iter(scores), None)
+        kept = _ranked(kept, key, reverse)[:top]
+        columns = [*_telling_settings(kept), *_few(scores or _metrics(kept)), *asked]
+        columns += ["train/seconds", "started"]
+        if any(run.status != "FINISHED" for run in kept):
+            columns.append("status")
+        shown = [column for column in dict.fromkeys(["name", *columns]) if column in have]
+        boards.append(Board(name, kept, key, shown))
+    return boards
+
+
+def facts(run: "Record") -> dict[str, Any]:
+    """What is known of a run beside its settings and metrics."""
+    data = [run.inputs[role] for role in ("graph", "corpus", "source") if role in run.inputs]
+    main = next(iter([*data, *run.inputs.values()]), None)
+    return {
+        "run_id": run.id,
+        "name": run.name,
+        "kind": run.kind,
+        "status": run.status,
+        "started": run.started,
+        "experiment": run.tags.get("dvc.exp_name"),
+        "commit": run.commit,
+        "data": main and main.path,
+        "data_hash": main and main.hash,
+        "output": run.tags.get("output.path"),
+    }
+
+
+def fields(run: "Record", *, tags: bool = False) -> dict[str, Any]:
+    """Facts, settings and metrics in one row. A setting whose name is taken is `settings.NAME`."""
+    row = facts(run)
+    taken = {*row, *run.metrics}
+    row |= {f"settings.{key}" if key in taken else key: v for key, v in run.settings.items()}
+    return row | run.metrics | ({f"tags.{key}": v for key, v in run.tags.items()} if tags else {})
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _ranked(runs: list["Record"], key: str | None, reverse: bool) -> list["Record"]:
+    """A metric's best first, and anything else in rising order. With no key, the newest first."""
+    if key is None:
+        return runs[::-1] if reverse else runs
+    metric = any(key in run.metrics for run in runs)
+    values = {run.id: fields(run, tags=True).get(key) for run in runs}
+
+    def place(run: "Record") -> tuple[float, str]:
+        return (values[run.id], "") if _is_number(values[run.id]) else (0, as_text(values[run.id]))
+
+    def last(run: "Record") -> tuple[bool, bool]:
+        # The metric of an unfinished run is only the last point of a curve.
+        return values[run.id] is None, metric and run.status != "FINISHED"
+
+    falling = metric and not key.endswith(_LOWER_IS_BETTER)
+    return sorted(sorted(runs, key=place, reverse=falling != reverse), key=last)
+
+
+def _telling_settings(runs: list["Record"]) -> list[str]:
+    """Settings that tell the runs apart. Those that follow from others, as in a recipe, do not."""
+    rows = [fields(run) for run in runs]
+    others = {key for run in runs for key in run.settings if key not in run.metrics}
+    first = ["model", "dim", "data_hash", "loss", "learning_rate", "seed"]
+    chosen: list[str] = []
+
+    def groups(keys: Collection[str]) -> int:
+        return len({as_text([row.get(key) for key in keys]) for row in rows})
+
+    for key in [*first, *sorted(others)]:
+        if groups([*chosen, key]) > groups(chosen) or (key in first[:2] and groups([key]) > 1):
+            chosen.append(key)
+    return chosen[:_MOST_COLUMNS]
+
+
+def _metrics(runs: list["Record"]) -> list[str]:
+    """Totals before their parts."""
+    names = {key for run in runs for key in run.metrics if not is_timing(key)}
+    return sorted(names, key=lambda name: (name.count("/"), name))[:_MOST_COLUMNS]
+
+
+def _few(scores: list[str]) -> list[str]:
+    """The first ones, and the last, which are those of the test set."""
+    return scores if len(scores) <= _MOST_COLUMNS else [*scores[:2], *scores[2 - _MOST_COLUMNS :]]

@@ -47,6 +47,12 @@ def test_flags_beat_the_entry_which_beats_the_defaults(embedlab, workdir, client
         ("small:", "2024:", "params.yaml:5: kge.2024: the name 2024 must be a letter"),
         ("graphs:", "graph:", "params.yaml:1: graph: unknown section. Did you mean 'graphs'?"),
         ("my_own", "predictions:\nmy_own", "params.yaml:10: predictions: expected named entries"),
+        (
+            "my_own",
+            "samples: {hpoo: {}}\nmy_own",
+            "params.yaml:10: samples.hpoo: unknown name. Did",
+        ),
+        ("epochs: 2", "model: nowhere:Net", "params.yaml:5: kge.small: no module 'nowhere'"),
         ("epochs: 2", "dim: 2", "params.yaml:8: this is not valid YAML"),
     ],
 )
@@ -56,3 +62,36 @@ def test_faults_are_reported_with_their_line(embedlab, workdir, old, new, messag
         outcome = embedlab(command)
         assert outcome.status == 1
         assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("{path: models/kge/small/entities.npy}", None),
+        ("{path: runs:/0123/model}", None),
+        ("{path: models/kge/smal}", "and no stage makes it. Did you mean 'models/kge/small'?"),
+        ("{path: shop.csv}", "path: there is no file or folder 'shop.csv'"),
+        ("{path: shop.tsv, keep: words.txt}", "keep: there is no file or folder 'words.txt'"),
+    ],
+)
+def test_a_later_entrys_wrong_path_stops_the_first_stage(
+    embedlab, workdir, monkeypatch, entry, message
+):
+    write_shop(workdir / "shop.tsv")
+    (workdir / "params.yaml").write_text(f"{GOOD}vectors:\n  last: {entry}\n")
+    outcome = embedlab("check")
+    assert outcome.status == bool(message)
+    if message:
+        assert outcome.err.startswith("error: params.yaml:12: vectors.last: ")
+        assert message in outcome.err
+        monkeypatch.setenv("DVC_STAGE", "graphs@shop")
+        assert embedlab("kge prepare --params graphs.shop --out g").err == outcome.err
+
+
+def test_an_input_that_dvc_can_fetch_need_not_be_here(embedlab, workdir):
+    embedlab("init --empty")
+    (workdir / "params.yaml").write_text(GOOD)
+    (workdir / "dvc.yaml").unlink()
+    assert embedlab("check").status == 1
+    (workdir / "shop.tsv.dvc").write_text(f"outs: [{{path: shop.tsv, md5: {'a' * 32}}}]")
+    assert embedlab("check").status == 0

@@ -13,6 +13,7 @@ from arrays.folders import blobs, logged
 from embedlab import vectors
 from embedlab.core.vectors import Vectors
 from embedlab.jobs.sections import SECTIONS
+from jobs.projects import dvc, write_params
 from kge.graphs import write_shop
 
 CHECKOUT = Path(__file__).parents[2]
@@ -28,16 +29,6 @@ def project(workdir):
     subprocess.run(["git", "init", "-q"], check=True)
     subprocess.run(["git", "add", "."], check=True)
     return workdir
-
-
-def write_params(**sections):
-    YAML().dump({name: {} for name in SECTIONS} | sections, Path("params.yaml"))
-
-
-def dvc(*arguments, status=0):
-    done = subprocess.run(["dvc", *arguments], capture_output=True, text=True)
-    assert done.returncode == status, done.stderr
-    return done.stdout + done.stderr
 
 
 def stages_run():

@@ -1,0 +1,182 @@
+"""`runs list` and `runs compare`, in the terminal and in a browser."""
+
+import csv
+import io
+import json
+import random
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from kge.graphs import write_shop
+
+RUNS = {  # name: status, settings, metrics
+    "small": ("FINISHED", {"model": "rotate", "dim": "64", "batch_size": "1"}, (0.3, 0.5, 90)),
+    "large": ("FINISHED", {"model": "rotate", "dim": "1024", "batch_size": "1"}, (0.4, 0.2, 50)),
+    "=1+1 [red]\x1b[2J'": ("FINISHED", {"model": "007", "dim": "128"}, (0.1, float("nan"), 70)),
+    "stopped": ("KILLED", {"model": "transe", "dim": "64", "batch_size": "2"}, (0.9,)),
+}
+ODD = list(RUNS)[2]
+
+
+@pytest.fixture
+def recorded(client):
+    """Runs written by MLflow's own client, and one that is not embedlab's."""
+    experiment = client.create_experiment("kge train")
+    client.create_run(experiment, run_name="foreign")
+    for second, (name, (status, settings, scores)) in enumerate(RUNS.items(), start=1):
+        tags = {"embedlab.version": "0.1.0"}
+        run_id = client.create_run(experiment, second * 1000, tags, name).info.run_id
+        for key, value in settings.items():
+            client.log_param(run_id, key, value)
+        for key, value in zip(("valid/mrr", "test/mrr", "test/mean_rank"), scores, strict=False):
+            client.log_metric(run_id, key, value)
+        client.set_terminated(run_id, status)
+
+
+def test_the_leaderboard_filters_and_sorts(embedlab, recorded):
+    def names(*options):
+        return [
+            run["name"] for run in embedlab("runs list kge train --json", *options).json["runs"]
+        ]
+
+    assert names() == ["large", "small", ODD, "stopped"]
+    assert names("--sort", "test/mrr") == ["small", "large", ODD, "stopped"]
+    assert names("--sort", "test/mean_rank", "--top", 2) == ["large", ODD]
+    assert names("--sort", "dim", "--reverse") == ["large", ODD, "stopped", "small"]
+    assert names("--sort", "started") == list(RUNS)
+    assert names("--filter", "dim >= 128") == ["large", ODD]
+    assert names("--filter", "model=rotate", "--filter", "valid/mrr<.35") == ["small"]
+    assert names("--filter", "status!=FINISHED") == names("--filter", "name~TOP") == ["stopped"]
+    assert names("--filter", f"name = {ODD}") == names("--filter", "model=007") == [ODD]
+    assert names("--filter", "model=x' OR '1'='1") == names("--filter", "name~%") == []
+
+    for words, status, message in [
+        ("--filter dims=1", 1, "Did you mean 'dim'"),
+        ("--sort test/mr", 1, "Did you mean 'test/mrr'"),
+        ("--filter dim>big", 1, "dim is a number"),
+        ("--filter rotate", 2, "write KEY=VALUE"),
+        ("kge trian", 1, "Did you mean 'kge train'"),
+    ]:
+        outcome = embedlab(f"runs list {words}")
+        assert (outcome.status, message in outcome.err) == (status, True), outcome.err
+
+
+def test_names_stay_text_in_every_format(embedlab, recorded):
+    title, header, *rows = embedlab("runs list").out.splitlines()
+    assert title == "kge train, by valid/mrr"
+    assert header.split() == [
+        "run",
+        "name",
+        "model",
+        "dim",
+        "valid/mrr",
+        "test/mrr",
+        "started",
+        "status",
+    ]
+    assert "=1+1 [red]\\x1b[2J'" in rows[2]
+
+    sheet = list(csv.DictReader(io.StringIO(embedlab("runs list --format csv").out)))
+    assert [sheet[2][key] for key in ("name", "dim", "test/mrr")] == [f"'{ODD}", "128", ""]
+    odd = json.loads(embedlab("runs list --format json").out, parse_constant=pytest.fail)[2]
+    assert (odd["name"], odd["settings"]) == (ODD, {"dim": 128, "model": "007"})
+
+
+def test_asking_in_the_wrong_folder_makes_no_store(embedlab, workdir):
+    (workdir / "mlflow.db").unlink()
+    assert "no runs are recorded here" in embedlab("runs list").err
+    assert not list(workdir.iterdir())
+
+
+def train(embedlab, graph, out, *options):
+    command = f"kge train {graph} --out {out} --epochs 2 --dim 8 --json"
+    return embedlab(command, *options).json
+
+
+def test_compare_shows_what_differs_and_warns_only_of_other_test_data(embedlab, workdir):
+    lines = write_shop(workdir / "shop.tsv").read_text().splitlines(keepends=True)
+    random.Random(0).shuffle(lines)
+
+    def split(name, **parts):
+        Path(name).mkdir()
+        for part, chosen in parts.items():
+            Path(name, f"{part}.tsv").write_text("".join(chosen))
+        return train(embedlab, name, f"{name}-model")
+
+    base = split("base", train=lines[100:], valid=lines[:40], test=lines[40:80])
+    split("more", train=lines[:79:-1], valid=lines[:40], test=lines[79:39:-1])
+    split("other", train=lines[100:], valid=lines[:40], test=lines[41:81])
+    tuned = train(embedlab, "base", "tuned", "--seed", 1)
+
+    outcome = embedlab("runs compare base-model", tuned["run_id"][:6])
+    rows = {words[0]: words[1:] for line in outcome.out.splitlines() if (words := line.split())}
+    assert [name for name in rows if "/" not in name] == ["run", "name", "seed", "In"]
+    assert rows["seed"] == ["0", "1"]
+    assert rows["test/mrr"] == [f"{run['metrics']['test/mrr']:.4f}" for run in (base, tuned)]
+    assert outcome.err == ""
+
+    more = embedlab("runs compare base-model more-model")
+    assert ("input graph" in more.out, more.err) == (True, "")
+    other = embedlab("runs compare base-model more-model other-model --json")
+    assert other.json["unequal_splits"] == ["test"]
+    assert other.err.startswith("warning: The test sets differ")
+
+    shutil.rmtree("tuned")
+    assert embedlab("runs compare base-model tuned").out == outcome.out
+    train(embedlab, "base", "tuned", "--seed", 2)
+    shutil.rmtree("tuned")
+    assert "'tuned' fits 2 runs" in embedlab("runs compare base-model tuned").err
+    assert "Did you mean 'tuned'" in embedlab("runs compare base-model tunde").err
+    assert "two different runs" in embedlab("runs compare base-model", base["run_id"]).err
+
+
+@pytest.fixture
+def page():
+    """A page of headless Chromium, which can reach nothing but loopback."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no `chromium` on PATH. On Debian: apt-get install chromium")
+    from playwright.sync_api import sync_playwright
+
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    quiet += ["--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"]
+    quiet += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
+        page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+        page.set_default_timeout(120_000)
+        yield page
+        browser.close()
+
+
+def test_the_printed_links_open_the_runs_in_a_browser(page, embedlab, workdir):
+    write_shop(workdir / "shop.tsv")
+    prepared = embedlab("kge prepare shop.tsv --out shop --json").json["run_id"]
+    runs = [train(embedlab, "shop", name, "--model", name) for name in ("complex", "transe")]
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    link = embedlab("runs compare complex transe --json --port", port).json["outputs"]["link"]
+    command = ["embedlab", "ui", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            assert ui.stdout.readline().startswith("Training runs: ")
+            page.goto(link)
+            row = page.get_by_role("row").filter(has=page.get_by_text("test/mrr", exact=True))
+            row.wait_for()
+            shown = [float(cell) for cell in row.get_by_role("cell").all_inner_texts()]
+            assert shown == pytest.approx([run["metrics"]["test/mrr"] for run in runs], abs=1e-3)
+            page.get_by_text("ranges.json", exact=True).click()
+            for name in ("complex", "transe"):
+                ranges = json.loads(Path(name, "ranges.json").read_text())
+                page.get_by_text(str(ranges["entities"][0])).first.wait_for()
+
+            page.get_by_role("link", name=runs[0]["run_id"]).first.click()
+            maker = page.get_by_role("link", name="shop: shop.tsv")
+            assert maker.get_attribute("href").endswith(f"/runs/{prepared}")
+        finally:
+            ui.terminate()

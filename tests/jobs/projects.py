@@ -37,6 +37,7 @@ def commit(message):
 
 
 def files_of(folder):
+    """Without Git's own files and byte code."""
     return {
         path.relative_to(folder).as_posix(): path.read_bytes()
         for path in Path(folder).rglob("*")

@@ -5,12 +5,12 @@ import io
 import json
 import random
 import shutil
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from jobs.watching import free_port
 from kge.graphs import write_shop
 
 RUNS = {  # name: status, settings, metrics
@@ -148,6 +148,7 @@ def page():
         browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
         page = browser.new_page(viewport={"width": 1400, "height": 1000})
         page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+        page.route("**/mlflow/assistant/**", lambda route: route.abort())  # it looks for LLMs
         page.set_default_timeout(120_000)
         yield page
         browser.close()
@@ -157,26 +158,24 @@ def test_the_printed_links_open_the_runs_in_a_browser(page, embedlab, workdir):
     write_shop(workdir / "shop.tsv")
     prepared = embedlab("kge prepare shop.tsv --out shop --json").json["run_id"]
     runs = [train(embedlab, "shop", name, "--model", name) for name in ("complex", "transe")]
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     link = embedlab("runs compare complex transe --json --port", port).json["outputs"]["link"]
     command = ["embedlab", "ui", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
         try:
             assert ui.stdout.readline().startswith("Training runs: ")
             page.goto(link)
-            row = page.get_by_role("row").filter(has=page.get_by_text("test/mrr", exact=True))
+            row = page.locator("tr").filter(has=page.get_by_role("link", name="test/mrr"))
             row.wait_for()
-            shown = [float(cell) for cell in row.get_by_role("cell").all_inner_texts()]
+            shown = [float(cell) for cell in row.locator("td").all_inner_texts()]
             assert shown == pytest.approx([run["metrics"]["test/mrr"] for run in runs], abs=1e-3)
-            page.get_by_text("ranges.json", exact=True).click()
+            page.get_by_role("listitem").filter(has_text="ranges.json").click()
             for name in ("complex", "transe"):
                 ranges = json.loads(Path(name, "ranges.json").read_text())
                 page.get_by_text(str(ranges["entities"][0])).first.wait_for()
 
             page.get_by_role("link", name=runs[0]["run_id"]).first.click()
             maker = page.get_by_role("link", name="shop: shop.tsv")
-            assert maker.get_attribute("href").endswith(f"/runs/{prepared}")
+            assert f"/runs/{prepared}" in maker.get_attribute("href")
         finally:
             ui.terminate()

@@ -1,18 +1,19 @@
 """Opening the project's runs in order to read them."""
 
-import os
 from typing import TYPE_CHECKING
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.jobs.inputs import open_store
 from embedlab.project.root import project_root
+from embedlab.tracking.store import DATABASE, server_of
 
 if TYPE_CHECKING:
     from embedlab.tracking.history import History
 
 
 def has_store() -> bool:
-    return bool(os.environ.get("MLFLOW_TRACKING_URI")) or (project_root() / "mlflow.db").exists()
+    root = project_root()
+    return bool(server_of(root)) or (root / DATABASE).exists()
 
 
 def open_history() -> "History":

@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.tracking.history import Record
-from embedlab.tracking.store import Store, explained, without_credentials
+from embedlab.tracking.store import Store, explained, shown_address
 
 HOST = "127.0.0.1"
 _VIEW = "workflowType=machine_learning"  # or else a new browser opens on the pages for GenAI
@@ -41,7 +41,10 @@ def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
     if _listening(port):
         raise EmbedlabError(f"port {port} is in use. Choose another with --port.")
     server = subprocess.Popen(
-        [sys.executable, "-m", "mlflow", "ui", f"--host={HOST}", f"--port={port}", "--workers=1"],
+        [
+            *(sys.executable, "-m", "mlflow", "ui", f"--host={HOST}", f"--port={port}"),
+            *("--workers=1", "--uvicorn-opts=--no-access-log"),  # or the link scrolls away
+        ],
         env=os.environ
         | {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
         cwd=store.root,
@@ -62,7 +65,7 @@ def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
 
 def _address(store: Store, port: int) -> str:
     own = has_own_ui(store)
-    return without_credentials(store.uri).rstrip("/") if own else f"http://{HOST}:{port}"
+    return shown_address(store.uri).rstrip("/") if own else f"http://{HOST}:{port}"
 
 
 def _latest_training(store: Store) -> str:

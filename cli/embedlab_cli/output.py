@@ -141,8 +141,9 @@ class _Lines:
         self._printed_at = time.monotonic()
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
-        self._epoch = f"epoch {step}"
-        self._latest |= values
+        epoch = f"epoch {step}"
+        self._latest = (self._latest if epoch == self._epoch else {}) | dict(values)
+        self._epoch = epoch
 
     def progress(self, task: str, done: int, total: int) -> None:
         if time.monotonic() - self._printed_at >= LINE_SECONDS:

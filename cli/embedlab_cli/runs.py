@@ -127,7 +127,7 @@ def trace(
     if as_json:
         maker = steps[0].made_by
         tables = {"trace": list(map(asdict, steps))}
-        print_result(Result(run_id=maker and maker.run_id, tables=tables), as_json=True)
+        print_result(Result(run_id=maker.run_id if maker else None, tables=tables), as_json=True)
     else:
         for step in steps:
             _print_step(step)

@@ -154,6 +154,16 @@ def page():
         browser.close()
 
 
+# The table of metrics has cells but no rows.
+TEXTS_LEVEL_WITH = """link => {
+    const { top, height } = link.getBoundingClientRect(), y = top + height / 2;
+    return [...document.querySelectorAll("[role=grid] *")]
+        .filter(cell => !cell.children.length && cell.textContent)
+        .filter(cell => (box => box.top < y && y < box.bottom)(cell.getBoundingClientRect()))
+        .map(cell => cell.textContent);
+}"""
+
+
 def test_the_printed_links_open_the_runs_in_a_browser(page, embedlab, workdir):
     write_shop(workdir / "shop.tsv")
     prepared = embedlab("kge prepare shop.tsv --out shop --json").json["run_id"]
@@ -165,9 +175,8 @@ def test_the_printed_links_open_the_runs_in_a_browser(page, embedlab, workdir):
         try:
             assert ui.stdout.readline().startswith("Training runs: ")
             page.goto(link)
-            row = page.locator("tr").filter(has=page.get_by_role("link", name="test/mrr"))
-            row.wait_for()
-            shown = [float(cell) for cell in row.locator("td").all_inner_texts()]
+            row = page.get_by_role("link", name="test/mrr", exact=True).evaluate(TEXTS_LEVEL_WITH)
+            shown = [float(text) for text in row if text != "test/mrr"]
             assert shown == pytest.approx([run["metrics"]["test/mrr"] for run in runs], abs=1e-3)
             page.get_by_role("listitem").filter(has_text="ranges.json").click()
             for name in ("complex", "transe"):

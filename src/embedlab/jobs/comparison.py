@@ -97,7 +97,7 @@ def _only(reference: str, runs: list["Record"]) -> "Record":
 
 def _input(run: "Record", role: str) -> str | None:
     found = run.inputs.get(role)
-    return found and f"{found.path} ({found.hash[:8]})"
+    return f"{found.path} ({found.hash[:8]})" if found else None
 
 
 def _columns(rows: Sequence[Mapping[str, Any]]) -> Columns:

@@ -104,14 +104,14 @@ def leaderboards(
         if not kept or (sort and sort not in have and len(chosen) > 1):
             continue
         scores = [key for key in _SCORES.get(name.partition(" ")[0], ()) if key in have]
-        key = sort or next(iter(scores), None)
-        kept = _ranked(kept, key, reverse)[:top]
+        ranked_by = sort or next(iter(scores), None)
+        kept = _ranked(kept, ranked_by, reverse)[:top]
         columns = [*_telling_settings(kept), *_few(scores or _metrics(kept)), *asked]
         columns += ["train/seconds", "started"]
         if any(run.status != "FINISHED" for run in kept):
             columns.append("status")
         shown = [column for column in dict.fromkeys(["name", *columns]) if column in have]
-        boards.append(Board(name, kept, key, shown))
+        boards.append(Board(name, kept, ranked_by, shown))
     return boards
 
 
@@ -154,7 +154,7 @@ def _ranked(runs: list["Record"], key: str | None, reverse: bool) -> list["Recor
     if key is None:
         return runs[::-1] if reverse else runs
     metric = any(key in run.metrics for run in runs)
-    values = {run.id: fields(run, tags=True).get(key) for run in runs}
+    values: dict[str, Any] = {run.id: fields(run, tags=True).get(key) for run in runs}
 
     def place(run: "Record") -> tuple[float, str]:
         return (values[run.id], "") if _is_number(values[run.id]) else (0, as_text(values[run.id]))

@@ -64,8 +64,8 @@ def serve(store: Store, port: int, announce: Callable[[str], None]) -> None:
 
 
 def _address(store: Store, port: int) -> str:
-    own = has_own_ui(store)
-    return shown_address(store.uri).rstrip("/") if own else f"http://{HOST}:{port}"
+    own = shown_address(store.uri) if has_own_ui(store) else None
+    return (own or f"http://{HOST}:{port}").rstrip("/")
 
 
 def _latest_training(store: Store) -> str:

@@ -178,13 +178,15 @@ def test_the_printed_links_open_the_runs_in_a_browser(page, embedlab, workdir):
             row = page.get_by_role("link", name="test/mrr", exact=True).evaluate(TEXTS_LEVEL_WITH)
             shown = [float(text) for text in row if text != "test/mrr"]
             assert shown == pytest.approx([run["metrics"]["test/mrr"] for run in runs], abs=1e-3)
-            page.get_by_role("listitem").filter(has_text="ranges.json").click()
-            for name in ("complex", "transe"):
-                ranges = json.loads(Path(name, "ranges.json").read_text())
-                page.get_by_text(str(ranges["entities"][0])).first.wait_for()
 
-            page.get_by_role("link", name=runs[0]["run_id"]).first.click()
-            maker = page.get_by_role("link", name="shop: shop.tsv")
-            assert f"/runs/{prepared}" in maker.get_attribute("href")
+            for run in runs:
+                page.goto(link)
+                page.get_by_role("link", name=run["run_id"]).first.click()
+                maker = page.get_by_role("link", name="shop: shop.tsv")
+                assert f"/runs/{prepared}" in maker.get_attribute("href")
+                page.get_by_role("tab", name="Artifacts").click()
+                page.get_by_text("ranges.json", exact=True).first.click()
+                ranges = json.loads(Path(run["outputs"]["out"], "ranges.json").read_text())
+                page.get_by_text(str(ranges["entities"][0])).first.wait_for()
         finally:
             ui.terminate()

@@ -21,6 +21,7 @@ def test_a_rule_makes_the_lemma_that_it_came_from():
     ("shown", "word", "lemma"),
     [
         (("Ponies", "pony"), "cities", "city"),
+        (("Evde", "ev"), "İşte", "iş"),
         (("gemacht", "machen"), "gesagt", "sagen"),
         (("Romans", "Roman"), "McCoys", "McCoy"),
         (("paris", "Paris"), "ROME", "Rome"),

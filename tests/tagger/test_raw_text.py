@@ -18,11 +18,13 @@ from embedlab.tagger import (
     train,
 )
 from embedlab.tagger.alignment import with_gold_tags
+from embedlab.tagger.characters import Characters
 from embedlab.tagger.encoding import Encoded
 from embedlab.tagger.multiword import Contractions
+from embedlab.tagger.segmenter import Ends, end_tags
 from embedlab.tagger.settings import TagSettings
 from embedlab.tagger.tagging import tag_text
-from embedlab.tagger.tokens import Token, text_of, tokens_of
+from embedlab.tagger.tokens import Token, example_of, text_of, tokens_of
 from tagger.corpora import read_whole, row, sentences, write
 from tagger.treebanks import rebuilt, treebank, write_treebank
 
@@ -115,6 +117,11 @@ def test_the_plain_rule(text, expected):
         ("Ann runs. Bob\nruns, too.\n", ["Ann runs .", "Bob runs , too ."]),
         ("Ann\truns far.\nBob runs.\nEve runs.\n", ["Ann runs far .", "Bob runs .", "Eve runs ."]),
         ("Yes.\nNo.\n", ["Yes .", "No ."]),
+        ("-\tBuy milk.\n-\tGo home.\n", ["- Buy milk .", "- Go home ."]),
+        ("一章\t开始。\n你好。\n再见。\n", ["一章 开始 。", "你好 。", "再见 。"]),
+        ("DO NOT OPEN.\nKEEP IT SHUT.\n", ["DO NOT OPEN .", "KEEP IT SHUT ."]),
+        ("So, we ran.\nNo, we sat.\n\n" * 5, ["So , we ran .", "No , we sat ."] * 5),
+        ("Ann saw IBM\nBob saw Rome\n", ["Ann saw IBM", "Bob saw Rome"]),
         ("Mr. Lee runs .\nso does ann .\n", ["Mr. Lee runs .", "so does ann ."]),
     ],
 )
@@ -192,6 +199,36 @@ def test_only_what_aligns_keeps_its_tags():
     assert first.tags["upos"] == (None, None, "B", "C", "D")
     assert first.tags["head"] == (None, None, None, 0, 4)
     assert second.tags["head"] == (0,)
+
+
+@pytest.mark.parametrize(
+    ("sources", "expected"),
+    [
+        ([0, 1, 2, 3, 4], "(du chat) "),
+        ([0, 1, 3, 4], "(de chat) "),
+        ([0, 1, None, 2, 3], "(de um le chat "),
+        ([3, 1, 2], "chat du "),
+    ],
+)
+def test_the_text_follows_words_that_are_added_dropped_or_moved(sources, expected):
+    tokens = [("(", ["("], ""), ("du", ["de", "le"], " "), ("chat", ["chat"], "")]
+    example = example_of([Token(*token) for token in [*tokens, (")", [")"], " ")]])
+    words = ["um" if source is None else example.words[source] for source in sources]
+    assert text_of(tokens_of(example.onto(words, sources))) == expected
+
+
+def test_a_token_of_whitespace_moves_no_boundary():
+    found = [[Token("a", ["a"], " ")], [Token(form, [form], "") for form in "\nb\n"]]
+    assert end_tags(found, Characters("a \nb\n")).tolist() == [Ends.SENTENCE] * 2
+
+
+def test_sentences_without_raw_text_are_scored_on_their_words(toy_parser, toy_treebank):
+    with_text = read_corpus(toy_treebank).test
+    without = [Example(["the dog", "saw", "U.S."], {"upos": ["NOUN", "VERB", "X"]})] * 5
+    alone, mixed = (evaluate(toy_parser, e, raw=True) for e in (with_text, with_text + without))
+    for name in ("words", "sentences"):
+        assert mixed.tallies[name] == alone.tallies[name]
+    assert mixed.tallies["upos"].predicted == alone.tallies["upos"].predicted + 15
 
 
 @pytest.fixture

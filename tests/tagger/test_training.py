@@ -3,13 +3,27 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import torch
 
 from embedlab import EmbedlabError
-from embedlab.tagger import Corpus, Example, TrainSettings, augmenting, evaluate, train
+from embedlab.core.vectors import Vectors
+from embedlab.tagger import (
+    Corpus,
+    Example,
+    TrainSettings,
+    augmenting,
+    evaluate,
+    load,
+    read_corpus,
+    train,
+)
 from embedlab.tagger.encoding import Encoded
-from embedlab.tagger.settings import AUGMENTER_NAMES
+from embedlab.tagger.settings import AUGMENTER_NAMES, LAYERS
 from tagger.corpora import sentences, toy_corpus
+
+needs_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 
 
 def small(**settings):
@@ -65,6 +79,29 @@ def test_the_same_seed_gives_the_same_bytes_even_after_a_stop(tmp_path):
     assert resumed.points == straight.points
     other = train(corpus, settings.model_copy(update={"seed": 1}))
     assert saved(other, tmp_path / "other")["features.npy"] != expected["features.npy"]
+
+
+@pytest.mark.parametrize("device", ["auto", pytest.param("cuda", marks=needs_a_gpu)])
+def test_every_layer_trains_and_resumes_on_a_device(toy_treebank, tmp_path, device):
+    corpus = read_corpus(toy_treebank)
+    corpus = replace(corpus, train=[*corpus.train[:80], *sentences(20)])
+    vectors = Vectors(["dog", "saw"], np.eye(2, dtype=np.float32))
+    settings = small(layers=list(LAYERS), depth=2, epochs=4, min_batch_size=2, dropout=0.1)
+    settings = settings.model_copy(update={"device": device, "checkpoint_seconds": 0})
+    given = {"vectors": vectors, "checkpoints": tmp_path / "state"}
+    with pytest.raises(KeyboardInterrupt):
+        train(corpus, settings, reporter=Curves(stop_at=0.6), **given)
+    train(corpus, settings, **given).save(tmp_path / "model")
+    tagger = load(tmp_path / "model")
+    assert "device" not in tagger.settings
+    scores = evaluate(tagger, corpus.test, raw=True).headline()
+    assert min(scores[name] for name in ("words_f", "upos", "lemma", "las")) > 0.7
+
+
+def test_vectors_need_a_layer_on_words(toy_treebank):
+    vectors = Vectors(["dog"], np.ones((1, 2), np.float32))
+    with pytest.raises(EmbedlabError, match="`layers` names none"):
+        train(read_corpus(toy_treebank), small(layers=["segments"]), vectors=vectors)
 
 
 def test_the_batch_size_carries_on_across_epochs():
@@ -155,6 +192,7 @@ def test_an_augmenter_is_applied_afresh_to_the_originals_and_is_learnt_from(plug
     [
         (lambda example: None, "must return an Example"),
         (lambda example: replace(example, tags={"upos": "?" * len(example)}), r"tag '\?'"),
+        (lambda example: Example(["a"], {"head": [2]}), "change broke a tree: .* `example.onto`"),
     ],
 )
 def test_a_faulty_augmenter_is_named(plugin, function, message):

@@ -12,7 +12,7 @@ from embedlab.tagger import Corpus, Example, TrainSettings, evaluate, load, read
 from embedlab.tagger.biaffine import Biaffine
 from embedlab.tagger.parsing import MAX_PARSED_WORDS
 from embedlab.tagger.tree_kernels import arc_scores, best_tree, relation_scores, views_of
-from tagger.corpora import write
+from tagger.corpora import read_whole, write
 
 
 def has_no_cycle(heads):
@@ -147,6 +147,24 @@ def test_trees_without_relations_and_with_blanks_can_be_learnt():
     tags = tagger.tag(["a", "b"])
     assert tags == {"head": [2, 0], "deprel": ["dep", "root"]}
     assert evaluate(tagger, [Example(["a", "b"], {"head": [2, 0]})]).headline() == {"uas": 1}
+
+
+def test_a_scheme_may_have_its_own_names_for_roots():
+    tags = {"head": [2, 0], "deprel": ["Sb", "Pred"]}
+    corpus = Corpus([Example(["a", "b"], tags)] * 30)
+    tagger = train(corpus, TrainSettings(layers=["parse"], dim=8, depth=1, epochs=10))
+    assert tagger.tag(["a", "b"]) == tags
+
+
+def test_a_column_file_has_trees_if_its_ids_count_words_from_one(tmp_path):
+    def read(rows):
+        return read_whole(write(tmp_path / "a.csv", "id,word,lemma,head\n" + rows))
+
+    expected = Example(["Dogs", "ran"], {"lemma": ["dog", "run"], "head": [2, 0]})
+    assert read("1,Dogs,dog,2\n2,ran,run,0\n\n" * 2) == [expected] * 2
+    for rows in ("0,Dogs,dog,_\n1,ran,run,0\n", "1-2,du,_,_\n1,de,de,0\n2,le,le,1\n"):
+        with pytest.raises(EmbedlabError, match=":2: expected the word id 1"):
+            read(rows)
 
 
 @pytest.mark.parametrize(

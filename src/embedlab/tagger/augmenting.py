@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.plugins import load_plugin
-from embedlab.tagger.example import Example
+from embedlab.tagger.example import Example, TreeError
 
 Augmenter = Callable[[Example], Example]
 
@@ -75,7 +75,11 @@ def augmented(examples: Iterable[Example], names: Sequence[str], seed: str) -> l
 
 
 def _applied(augmenter: Augmenter, name: str, example: Example) -> Example:
-    result: object = augmenter(example)
+    try:
+        result: object = augmenter(example)
+    except TreeError as error:
+        hint = "Add or drop words with `example.onto`, which renumbers the heads."
+        raise EmbedlabError(f"the augmenter {name} broke a tree: {error} {hint}") from None
     if not isinstance(result, Example) or not result.words:
         message = f"the augmenter {name} must return an Example with words, not {result!r:.80}."
         raise EmbedlabError(message)

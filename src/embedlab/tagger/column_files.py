@@ -13,7 +13,7 @@ from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag
 def read_columns(lines: Iterable[Line], layout: Layout, path: Path) -> Iterator[Sentence]:
     """The sentences. A skipped column, such as the third, is kept in MISC as `Column3`."""
     sentence, width = Sentence(path), 0
-    ids = dict.fromkeys(layout.sentence_columns(), "")
+    ids, id_column = dict.fromkeys(layout.sentence_columns(), ""), layout.id_column()
     for number, line in lines:
         if number <= layout.header_line:
             continue
@@ -36,6 +36,11 @@ def read_columns(lines: Iterable[Line], layout: Layout, path: Path) -> Iterator[
                 sentence = Sentence(path)
             if cells:
                 sentence.add(_word(cells, layout, sentence), number)
+                if id_column is not None and cells[id_column] != str(len(sentence.words)):
+                    raise ValueError(
+                        f"expected the word id {len(sentence.words)}, found {cells[id_column]!r}. "
+                        "Heads count a sentence's words from 1, with 0 for the root."
+                    )
         except csv.Error:
             message = 'a quote is not closed. Write the word " as """".'
             raise EmbedlabError(message, path, number) from None

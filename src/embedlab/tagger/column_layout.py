@@ -72,6 +72,11 @@ class Layout:
         names = enumerate(map(column_key, self.header or ()))
         return [index for index, name in names if _SENTENCE_HEADER.fullmatch(name)]
 
+    def id_column(self) -> int | None:
+        """The column that gives the numbers by which a column of heads refers to words."""
+        names = [*map(column_key, self.header or ())][: len(self.roles)]
+        return names.index("id") if "id" in names and "head" in self.roles else None
+
 
 def is_comment(line: str) -> bool:
     """`#` may be a word, so only a line such as `# sent_id = 1` or `# newdoc` is a comment."""
@@ -101,12 +106,13 @@ def looks_like_columns(lines: Sequence[Line], is_one_word: Callable[[str], bool]
         return True
     filled = [line.strip() for _, line in lines if _holds_a_word(line)]
     # Prose may have a tab here and there, and a column file may have few of its tags.
-    unspaced = _mostly(lambda line: " " not in line.partition("\t")[0], filled, 0.9)
-    if any("\t" in line for line in filled):
-        return unspaced or _mostly(lambda line: "\t" in line, filled, 0.6)
+    firsts = [line.partition("\t")[0].strip() for line in filled]
+    words = _mostly(lambda cell: " " not in cell, firsts, 0.9) and _mostly(is_one_word, firsts)
+    if tabbed := [line for line in filled if "\t" in line]:
+        return (words or len(tabbed) >= 0.6 * len(filled)) and not _mostly(_is_list_item, tabbed)
     if len(filled) < 2:
         return False
-    if unspaced and _mostly(is_one_word, filled):
+    if words:
         return True
     layout, _, rows = _divided(lines, None)
     tagged = [cells for _, cells in rows if len(cells) > 1]
@@ -115,11 +121,31 @@ def looks_like_columns(lines: Sequence[Line], is_one_word: Callable[[str], bool]
         return False
     if len(tagged) < 0.9 * len(rows):
         return _mostly(_is_known_tag, [cells[-1] for cells in tagged])
-    if len(layout.header or ()) == width or _mostly(_looks_like_a_tag, [c[-1] for c in tagged]):
+    if len(layout.header or ()) == width or _end_in_tags(tagged):
         return True
+    if _mostly(lambda cells: " " in cells[-1], tagged):  # prose with a comma in each line
+        return False
     # Tags of any spelling: sentences do not come in blocks that are all of one length.
     gaps = sum(after > before + 1 for (before, _), (after, _) in pairwise(rows))
     return len(rows) >= _ENOUGH_ROWS and 0 < gaps < len(rows) / 2
+
+
+def _is_list_item(line: str) -> bool:
+    """Whether one tab parts a number, a bullet or a speaker from prose."""
+    _, *cells = line.split("\t")
+    parts = cells[0].split()
+    return len(cells) == 1 and len(parts) > 1 and not any(map(_is_known_tag, parts))
+
+
+def _end_in_tags(rows: list[list[str]]) -> bool:
+    """A last word in capitals is no sign in a line of capitals, nor is a tag such as `.`."""
+    telling = [cells for cells in rows if any(map(str.isalpha, cells[-1])) or cells[-1] == BLANK]
+
+    def ends_in_a_tag(cells: list[str]) -> bool:
+        shouted = len(cells[0]) > 1 and cells[0].isupper()
+        return _is_known_tag(cells[-1]) or (_looks_like_a_tag(cells[-1]) and not shouted)
+
+    return bool(telling) and _mostly(ends_in_a_tag, telling, 0.6)
 
 
 def _holds_a_word(line: str) -> bool:

@@ -23,6 +23,7 @@ UNIVERSAL_TAGS = frozenset(
 Line = tuple[int, str]
 """A line's number, and its text without the ending."""
 
+_AS_UNIVERSAL = {tag: tag for tag in UNIVERSAL_TAGS}
 _FORM, _MISC = 1, 9
 _COLUMNS = {"upos": 3, "xpos": 4, "feats": 5, "lemma": 2, "head": 6, "deprel": 7}
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
@@ -40,14 +41,9 @@ class Word:
     def form(self) -> str:
         return self.cells[_FORM]
 
-    def tag(self, layer: str) -> str | None:
-        if layer == "ner":
-            tag = self.note("NER")
-            return None if tag in ("", BLANK, "-") else tag
-        tag = self.cells[_COLUMNS[layer]].strip()
-        if layer == "upos" and tag.upper() in UNIVERSAL_TAGS:
-            tag = tag.upper()
-        return None if tag in ("", BLANK) else sys.intern(tag)
+    def entity(self) -> str | None:
+        tag = self.note("NER")
+        return None if tag in ("", BLANK, "-") else tag
 
     def set_tag(self, layer: str, tag: str) -> None:
         if layer == "ner":
@@ -57,7 +53,9 @@ class Word:
 
     def note(self, key: str) -> str:
         """The value of `key` in MISC, or the empty string."""
-        notes = self.cells[_MISC].split("|") if self._mentions(key) else ()
+        if not self._mentions(key):
+            return ""
+        notes = self.cells[_MISC].split("|")
         return next((n.partition("=")[2].strip() for n in notes if _key(n) == key.lower()), "")
 
     def set_note(self, key: str, value: str | None) -> None:
@@ -77,7 +75,8 @@ class Word:
         return "" if self.note("SpaceAfter").lower() == "no" else " "
 
     def _mentions(self, key: str) -> bool:
-        return key.lower() in self.cells[_MISC].lower()
+        misc = self.cells[_MISC]
+        return misc != BLANK and key.lower() in misc.lower()
 
 
 def _key(note: str) -> str:
@@ -99,7 +98,7 @@ class Sentence:
         if isinstance(line, Word):
             if not line.form:
                 raise EmbedlabError("the word is missing.", self.path, number)
-            if (tag := line.tag("ner")) and not is_entity_tag(tag):
+            if (tag := line.entity()) and not is_entity_tag(tag):
                 raise EmbedlabError(not_an_entity_tag(tag), self.path, number)
             line.line = number
             self.words.append(line)
@@ -110,8 +109,9 @@ class Sentence:
 
     def example(self) -> Example:
         """With `_` read as unannotated in every layer: see `with_empty_feats`."""
-        tags: dict[str, list[Any]] = {n: [word.tag(n) for word in self.words] for n in _COLUMNS}
-        tags["ner"] = to_bio([word.tag("ner") for word in self.words])
+        tags: dict[str, list[Any]] = {layer: self._tags(layer) for layer in _COLUMNS}
+        tags["upos"] = [_AS_UNIVERSAL.get(tag and tag.upper(), tag) for tag in tags["upos"]]
+        tags["ner"] = to_bio([word.entity() for word in self.words])
         tags = {layer: row for layer, row in tags.items() if any(row)}
         if "head" in tags:
             tags["head"] = [
@@ -152,6 +152,11 @@ class Sentence:
         lines = ("\t".join(line.cells) if isinstance(line, Word) else line for line in self.lines)
         return "\n".join(lines) + "\n\n"
 
+    def _tags(self, layer: str) -> list[str | None]:
+        column = _COLUMNS[layer]
+        cells = [word.cells[column].strip() for word in self.words]
+        return [sys.intern(cell) if cell and cell != BLANK else None for cell in cells]
+
 
 def with_empty_feats(example: Example, layers: set[str]) -> Example:
     """`example`, from a file that has `layers`, with `_` as the label of words with no features.
@@ -162,9 +167,10 @@ def with_empty_feats(example: Example, layers: set[str]) -> Example:
     if "feats" not in layers:
         return example
     others = [example.layer(layer) for layer in ("upos", "xpos") if layer in layers]
+    tagged = map(any, zip(*others, strict=True)) if others else [True] * len(example)
     feats = [
-        tag or (BLANK if any(pos) or not pos else None)
-        for tag, *pos in zip(example.layer("feats"), *others, strict=True)
+        tag or (BLANK if has_pos else None)
+        for tag, has_pos in zip(example.layer("feats"), tagged, strict=True)
     ]
     return example.with_tags(feats=feats)
 
@@ -184,16 +190,19 @@ def _sentence(lines: Iterable[Line], path: Path) -> Sentence:
             continue
         cells = _cells(line, path, number)
         identifier, expected = cells[0].strip(), len(sentence.words) + 1
+        if identifier == str(expected):
+            sentence.add(Word(cells), number)
+            continue
         if match := _RANGE.fullmatch(identifier):
             if not range_end < int(match[1]) == expected <= int(match[2]):
                 message = f"the range {identifier} must start at the next word, outside others."
                 raise EmbedlabError(message, path, number)
             range_end, range_line = int(match[2]), number
-        elif identifier != str(expected) and not _EMPTY_NODE.fullmatch(identifier):
+        elif not _EMPTY_NODE.fullmatch(identifier):
             message = f"expected the word id {expected}, found {identifier!r}."
             hint = " Put a blank line between sentences." if identifier == "1" else ""
             raise EmbedlabError(message + hint, path, number)
-        sentence.add(Word(cells) if identifier == str(expected) else line, number)
+        sentence.add(line, number)
     if range_end > len(sentence.words):
         raise EmbedlabError("the sentence ends before this range does.", path, range_line)
     return sentence
@@ -201,6 +210,8 @@ def _sentence(lines: Iterable[Line], path: Path) -> Sentence:
 
 def _cells(line: str, path: Path, number: int) -> list[str]:
     cells = line.split("\t")
+    if len(cells) == WIDTH:
+        return cells
     if len(cells) < WIDTH or any(map(str.strip, cells[WIDTH:])):
         message = f"expected the {WIDTH} tab-separated columns of CoNLL-U, found {len(cells)}."
         raise EmbedlabError(message, path, number)

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from embedlab.core.errors import located
@@ -21,7 +22,7 @@ def warn_of_doubts(by_file: Mapping[Path, Sequence[Example]]) -> None:
     spellings: dict[str, dict[str, str]] = {layer: {} for layer in TAG_LAYERS}
     for path, examples in by_file.items():
         tags: dict[str, Counter[str | None]] = {
-            layer: Counter(tag for example in examples for tag in example.layer(layer))
+            layer: Counter(chain.from_iterable(example.layer(layer) for example in examples))
             for layer in TAG_LAYERS
         }
         doubts = [*_about_sentences(examples), *_about_tags(tags), *_about_case(tags, spellings)]

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,8 @@ Tags = Sequence[str | None]
 """One layer of a sentence: a label for each word, or None where it is unannotated."""
 Heads = Sequence[int | None]
 """Each word's head: its number from 1, or 0 for the root, or None where it is unannotated."""
+
+_INTEGERS = (int, np.integer)
 
 
 class TreeError(ValueError):
@@ -68,7 +71,7 @@ class Example:
     def onto(self, words: Sequence[str], sources: Sequence[int | None]) -> Self:
         """`words`, each with the tags of the word at its index in `sources`, if it has one.
 
-        A word whose head is not among them has none.
+        A word whose head is not among them has none, and one with a new neighbour has no `gap`.
         """
         tags = {
             layer: [None if source is None else row[source] for source in sources]
@@ -77,6 +80,10 @@ class Example:
         if "head" in tags:
             numbers = {old + 1: new for new, old in enumerate(sources, 1) if old is not None}
             tags["head"] = [head and numbers.get(head) for head in tags["head"]]
+        if "gap" in tags:
+            for index, (source, following) in enumerate(pairwise([*sources, len(self)])):
+                if source is None or following != source + 1:
+                    tags["gap"][index] = None
         return type(self)(words, tags, self.paragraph)
 
     def part(self, start: int, stop: int) -> Self:
@@ -99,7 +106,7 @@ def check_tree(heads: Heads) -> None:
     """Several roots and unannotated words are allowed."""
     walks = [0] * (len(heads) + 1)  # from which word each was first reached
     for index, head in enumerate(heads):
-        if head is not None and head not in range(len(walks)):
+        if head is not None and not (isinstance(head, _INTEGERS) and 0 <= head <= len(heads)):
             message = f"the head {head!r} is not 0 or the number of one of the {len(heads)} words."
             raise TreeError(message, index)
     for start in range(1, len(walks)):

@@ -16,10 +16,12 @@ FEW_RULES = 200
 
 _RARE = 10
 _MIN_STEM, _MAX_SEARCHED = 3, 50
+_LOWERED_DOTTED_I = "İ".lower()
+"""Python adds a second dot, which no Turkish lemma has."""
 _CASES: dict[str, Callable[[str], str]] = {
-    "lower": str.lower,
+    "lower": lambda word: word.lower().replace(_LOWERED_DOTTED_I, "i"),
     "keep": str,
-    "title": str.capitalize,
+    "title": lambda word: word.capitalize().replace(_LOWERED_DOTTED_I, "i"),
     "upper": str.upper,
 }
 

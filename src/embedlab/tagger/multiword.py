@@ -9,10 +9,6 @@ from embedlab.tagger.lemmas import shared_start
 from embedlab.tagger.tokens import Token
 
 
-def is_contraction(token: Token) -> bool:
-    return len(token.words) > 1 and token.form != "".join(token.words)
-
-
 class Contractions:
     """`known` maps each token, in lower case, to the words that it most often stood for."""
 
@@ -29,7 +25,7 @@ class Contractions:
     @classmethod
     def shown_by(cls, tokens: Iterable[Token]) -> Self:
         counts = Counter(
-            (_key(token.form), *map(_key, token.words)) for token in filter(is_contraction, tokens)
+            (_key(token.form), *map(_key, token.words)) for token in tokens if token.is_contraction
         )
         known: dict[str, list[str]] = {}
         for (form, *words), _ in counts.most_common():

@@ -7,7 +7,7 @@ import numpy as np
 
 from embedlab.core.jit import Floats, Ids
 from embedlab.tagger.decoding import LAST_RESORT, Choice
-from embedlab.tagger.example import Heads
+from embedlab.tagger.example import Example, Heads
 from embedlab.tagger.tree_kernels import (
     BiaffineArrays,
     arc_scores,
@@ -21,18 +21,28 @@ MAX_PARSED_WORDS = 500
 ROOT, UNSPECIFIED = "root", "dep"
 
 
-def relation_labels(seen: Iterable[str]) -> list[str]:
+def relation_labels(examples: Iterable[Example]) -> list[str]:
     """With one for roots and one for other words, even if the corpus names no relations."""
-    labels = set(seen)
+    arcs = {
+        (label, head == 0)
+        for example in examples
+        for label, head in zip(example.layer("deprel"), example.layer("head"), strict=True)
+        if label
+    }
+    labels = {label for label, _ in arcs}
     roots = {label for label in labels if _is_root(label)}
-    return sorted(roots or {ROOT}) + sorted(labels - roots or {UNSPECIFIED})
+    if not roots and not any(on_root for _, on_root in arcs):
+        roots = {ROOT}
+    return sorted(roots) + sorted(labels - roots or {UNSPECIFIED})
 
 
 class Parser:
+    """Roots alone get the label `root`. Without it, as in Prague's scheme, any word may get any."""
+
     def __init__(self, arrays: BiaffineArrays, labels: Sequence[str]) -> None:
         self._arrays, self._labels = arrays, labels
         of_roots = np.array([*map(_is_root, labels)])
-        self._misfits = np.float32(LAST_RESORT) * np.stack([~of_roots, of_roots])
+        self._misfits = np.float32(LAST_RESORT) * np.stack([~of_roots & of_roots.any(), of_roots])
 
     def parse(self, outputs: Floats, gold: Heads | None = None) -> dict[str, Choice]:
         """`head` and `deprel` from `outputs` [words, …]. The tree has the `gold` heads."""

@@ -17,7 +17,7 @@ from embedlab.core.jit import Ids
 from embedlab.core.manifest import read_array, read_floats, read_json, write_json
 from embedlab.tagger import plain_rule
 from embedlab.tagger.characters import CharacterFeatures, Characters
-from embedlab.tagger.multiword import Contractions, is_contraction
+from embedlab.tagger.multiword import Contractions
 from embedlab.tagger.network import Compiled, Network
 from embedlab.tagger.running_text import Splitter
 from embedlab.tagger.tokens import Token, unspaced, whitespace_at
@@ -33,6 +33,7 @@ class Ends(IntEnum):
     """Inside a multiword token, as `do` in `don't`."""
     TOKEN = 2
     CONTRACTION = 3
+    """A token to expand. This and the last are one above their plain kind."""
     SENTENCE = 4
     SENTENCE_IN_CONTRACTION = 5
 
@@ -41,12 +42,13 @@ def end_tags(sentences: Sequence[Sequence[Token]], characters: Characters) -> Id
     """The `Ends` [characters] of a text that consists of `sentences`."""
     ends, place = np.zeros(characters.stops[-1] + 1, np.int64), 0
     for sentence in sentences:
-        for number, token in enumerate(sentence, start=1):
-            contraction = is_contraction(token)
-            for word in [token.form] if contraction else token.words:
+        visible = [token for token in sentence if token.size]  # spaCy has tokens of whitespace
+        for number, token in enumerate(visible, start=1):
+            for word in [token.form] if token.is_contraction else token.words:
                 place += len(unspaced(word))
                 ends[place] = Ends.WORD
-            ends[place] = (Ends.SENTENCE if number == len(sentence) else Ends.TOKEN) + contraction
+            end = Ends.SENTENCE if number == len(visible) else Ends.TOKEN
+            ends[place] = end + token.is_contraction
     return ends.take(characters.stops)
 
 
@@ -85,7 +87,7 @@ class Segmenter:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        notes = _Notes.model_validate(read_json(folder / "segmenter.json"))
+        notes = read_json(folder / "segmenter.json", _Notes)
         features = CharacterFeatures(read_array(folder / "character_keys.npy"))
         table = from_numpy(read_floats(folder / "character_features.npy", (len(features), DIM)))
         network = Network(DIM, len(Ends))

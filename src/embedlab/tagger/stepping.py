@@ -43,7 +43,7 @@ class Stepper:
         self._device, dim = find_device(settings.device), settings.dim
         self._rarity = RARITY / (RARITY + np.array([0] * slots + [*feature_counts], np.float32))
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(settings.seed)
+            torch.default_generator.manual_seed(settings.seed)  # `manual_seed` also resets GPUs'
             rows = torch.randn(len(self._rarity), dim).mul_(0.1)
             self.table = EmbeddingTable(rows.to(self._device))
             self.network = Network.for_labels(labels, dim, settings.depth or 1).to(self._device)

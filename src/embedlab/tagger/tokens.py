@@ -7,7 +7,7 @@ thus follows from the words, and an augmenter that changes them changes it too.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from itertools import groupby
 from typing import NamedTuple
 
 from embedlab.tagger.batches import filled
@@ -29,6 +29,11 @@ class Token(NamedTuple):
         """Places in a text are counted without whitespace, so that spacing cannot shift them."""
         return len(unspaced(self.form))
 
+    @property
+    def is_contraction(self) -> bool:
+        """Whether it is several words, and not just those in a row."""
+        return len(self.words) > 1 and self.form != "".join(self.words)
+
 
 def unspaced(text: str) -> str:
     return "".join(text.split())
@@ -44,20 +49,27 @@ def tokens_of(example: Example) -> list[Token]:
     for stop, gap in enumerate(example.layer("gap"), start=1):
         if gap != JOINED or stop == len(example):
             words, after = example.words[start:stop], "" if gap == NONE else " "
-            tokens.append(Token(forms[start] or "".join(words), words, after))
+            form = forms[start] if len(words) > 1 else None
+            tokens.append(Token(form or "".join(words), words, after))
             start = stop
     return tokens
 
 
 def example_of(tokens: Sequence[Token]) -> Example:
+    return Example([word for token in tokens for word in token.words], raw_layers(tokens))
+
+
+def raw_layers(tokens: Iterable[Token]) -> dict[str, Tags]:
+    """`gap`, and `token` if there is a contraction."""
     gaps: list[str] = []
-    forms: list[str | None] = []
-    for form, words, after in tokens:
-        gaps += [JOINED] * (len(words) - 1) + [SPACE if after else NONE]
-        forms += [form if len(words) > 1 and form != "".join(words) else None]
-        forms += [None] * (len(words) - 1)
-    tags: dict[str, Tags] = {"gap": gaps, "token": forms} if any(forms) else {"gap": gaps}
-    return Example(list(chain.from_iterable(token.words for token in tokens)), tags)
+    forms: dict[int, str] = {}
+    for token in tokens:
+        if len(token.words) > 1:
+            if token.is_contraction:
+                forms[len(gaps)] = token.form
+            gaps += [JOINED] * (len(token.words) - 1)
+        gaps.append(SPACE if token.after else NONE)
+    return {"gap": gaps, "token": [*map(forms.get, range(len(gaps)))]} if forms else {"gap": gaps}
 
 
 def spacing_in(text: str, forms: Iterable[str]) -> list[str] | None:

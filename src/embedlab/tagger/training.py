@@ -36,6 +36,8 @@ def train(
     """
     settings = resolve(settings or TrainSettings(), corpus)
     assert settings.layers
+    if vectors and settings.layers == ["segments"]:
+        raise EmbedlabError("`vectors` are for the layers on words, and `layers` names none.")
     match_threads()
     pretrained = Pretrained(vectors) if vectors else None
     segmenter, limit, share = None, settings.max_seconds, 0.0

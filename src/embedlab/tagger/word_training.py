@@ -37,6 +37,9 @@ PIECE_WORDS = 200
 """A longer sentence is learnt in pieces, which bounds the memory of a batch."""
 MAX_LABELS = 10_000
 
+_UNSAVED = {"device", "checkpoint_seconds"}
+"""These describe the machine, not the model."""
+
 
 class WordTraining:
     """`settings` are resolved. `segmenter` is the model's, already trained."""
@@ -76,7 +79,7 @@ class WordTraining:
             self._stepper.table.weights,
             self._stepper.network,
             segmenter,
-            settings.model_dump(mode="json", include=set(TrainSettings.model_fields)),
+            settings.model_dump(mode="json", include=set(TrainSettings.model_fields) - _UNSAVED),
         )
 
     def run(
@@ -184,7 +187,7 @@ def _coverage(words: Counter[str], lexicon: Lexicon) -> Metrics:
     return {"train/vectors_coverage": covered / words.total()}
 
 
-def _labels(examples: Iterable[Example], layer: str) -> list[str]:
+def _labels(examples: Sequence[Example], layer: str) -> list[str]:
     if layer == "lemma":
         return common_rules(examples)
     labels = sorted({tag for example in examples for tag in example.layer(layer) if tag})
@@ -194,5 +197,5 @@ def _labels(examples: Iterable[Example], layer: str) -> list[str]:
             "Check `columns`, or leave it out of `layers`."
         )
     if layer == "deprel":
-        return relation_labels(labels)
+        return relation_labels(examples)
     return bio_labels(labels) if layer == "ner" else labels

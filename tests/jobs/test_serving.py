@@ -74,7 +74,7 @@ def test_a_graph_model_answers_as_predict_does(embedlab, client, workdir, shop):
 def test_a_tagger_answers_as_tag_does(embedlab, workdir):
     (workdir / "tags.txt").write_text("".join(f"köpek{n} NOUN\nruns VERB\n\n" for n in range(30)))
     embedlab("tagger train tags.txt --epochs 1 --out m -S register_as=tags")
-    texts, expected = ["köpek1 runs and runs .", "runs far away\nit runs far\n"], []
+    texts, expected = ["köpek1 runs, and runs. It runs far!", "runs far away\nit runs far\n"], []
     for text in texts:
         (workdir / "text").write_text(text)
         expected.append({"conllu": embedlab("tagger tag m text --confidence").out})

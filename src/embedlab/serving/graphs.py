@@ -1,6 +1,5 @@
 """A graph model behind `mlflow.pyfunc`. It answers as `kge predict` does."""
 
-import threading
 from collections.abc import Container, Mapping
 from dataclasses import fields
 from typing import Any
@@ -11,18 +10,17 @@ import pandas as pd
 from embedlab.core.errors import EmbedlabError
 from embedlab.kge.predicting import Prediction, Query
 from embedlab.kge.trained import TrainedModel, load
-from embedlab.serving.requesting import bad_request, rows_of
+from embedlab.serving.requesting import answering, rows_of
 
 
 class ServedGraphModel:
     def __init__(self, model: TrainedModel) -> None:
         self._model = model
-        self._turn = threading.Lock()  # a server calls from threads, and the kernels have their own
 
     def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
         """A row for each answer to each row of head, relation and tail."""
         labels = self._model.labels
-        with bad_request(), self._turn:
+        with answering():
             if params["top"] < 1:
                 raise EmbedlabError("`top` must be at least 1.")
             queries = [self._query(row) for row in rows_of(model_input)]

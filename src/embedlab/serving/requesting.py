@@ -1,5 +1,6 @@
 """How a served model reads a request, and refuses one."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,8 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 
 from embedlab.core.errors import EmbedlabError
+
+_turn = threading.Lock()  # a server calls from threads, and the kernels have their own
 
 
 def rows_of(request: pd.DataFrame) -> list[dict[str, Any]]:
@@ -21,9 +24,10 @@ def rows_of(request: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 @contextmanager
-def bad_request() -> Iterator[None]:
-    """A caller's mistake, as the error that MLflow's server answers with status 400."""
+def answering() -> Iterator[None]:
+    """One request at a time. A caller's mistake gets status 400 from MLflow's server."""
     try:
-        yield
+        with _turn:
+            yield
     except EmbedlabError as error:
         raise MlflowException.invalid_parameter_value(str(error)) from None

@@ -5,11 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from embedlab.core.atomic import scratch_folder
 from embedlab.core.errors import EmbedlabError
-from embedlab.serving.requesting import bad_request, rows_of
+from embedlab.serving.requesting import answering, rows_of
 from embedlab.tagger.settings import TagSettings
-from embedlab.tagger.tagging import tag_file
+from embedlab.tagger.tagging import tag_text
 from embedlab.tagger.trained import Tagger, load
 
 
@@ -19,7 +18,7 @@ class ServedTagger:
 
     def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
         """Each row's `text`, which is what a file to tag would hold, as CoNLL-U."""
-        with bad_request():
+        with answering():
             settings = TagSettings.parse({**params, "format": params["format"] or None})
             texts = enumerate((row["text"] for row in rows_of(model_input)), start=1)
             return pd.DataFrame({"conllu": [self._tag(*row, settings) for row in texts]})
@@ -27,12 +26,10 @@ class ServedTagger:
     def _tag(self, row: int, text: str | None, settings: TagSettings) -> str:
         if not isinstance(text, str):
             raise EmbedlabError(f"row {row} has no text.")
-        with scratch_folder() as folder:
-            (path := folder / "text").write_bytes(text.encode(errors="surrogatepass"))
-            try:
-                return "".join(s.text() for s in tag_file(self._tagger, path, settings))
-            except EmbedlabError as error:
-                raise EmbedlabError(str(error).replace(str(path), f"row {row}")) from None
+        try:
+            return "".join(sentence.text() for sentence in tag_text(self._tagger, text, settings))
+        except EmbedlabError as error:
+            raise EmbedlabError(f"row {row}: {error}") from None
 
 
 def _load_pyfunc(folder: str) -> ServedTagger:

@@ -1,8 +1,10 @@
 """What all job commands share: flags made from settings, `--params`, `--set` and `--json`."""
 
 import inspect
+import os
 import typing
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -79,7 +81,7 @@ def job_command(
             name, inputs, values = _entry(params, section) if params else (None, {}, {})
             values |= {key: v for key in flags if (v := arguments.pop(key)) is not None}
             settings = schema.parse(values | _parse_overrides(overrides or []))
-            with progress_display() as reporter:
+            with _expecting_run(arguments.get("out")), progress_display() as reporter:
                 call = Call(name=name, report=report, reporter=reporter)
                 result = function(Request(settings, call, inputs, as_json), **arguments)
             if result is not None:
@@ -97,6 +99,17 @@ def job_command(
         app.command(function.__name__.rstrip("_"), help=function.__doc__, epilog=epilog)(command)
 
     return register
+
+
+def _expecting_run(out: Path | None) -> AbstractContextManager[None]:
+    """A command with an output records a run, unless it is one of torchrun's further ranks."""
+    if out is None or os.environ.get("RANK", "0") != "0":
+        return nullcontext()
+    from embedlab.project.root import project_root, state_folder
+    from embedlab.tracking.journal import Spool
+    from embedlab.tracking.sender import started_early
+
+    return started_early(Spool(project_root(), state_folder()))
 
 
 def _flag(schema: type[Settings], key: str, aliases: Sequence[str]) -> inspect.Parameter:

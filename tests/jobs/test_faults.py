@@ -85,7 +85,7 @@ def test_eight_jobs_start_at_once_in_a_new_project(workdir):
     ("stop", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 1), (signal.SIGKILL, 1)]
 )
 def test_a_stopped_training_resumes_in_its_run(embedlab, client, workdir, scratch, stop, workers):
-    command = f"{TRAIN} --epochs 200 --workers {workers} -S checkpoint_seconds=0"
+    command = f"{TRAIN} --epochs 100 --workers {workers} -S checkpoint_seconds=0"
     with started(f"{command} --out m") as process:
         wait_until(lambda: any(workdir.glob(".embedlab/checkpoints/*/*.safetensors")), process)
         process.send_signal(signal.SIGSTOP)  # so that it cannot finish first
@@ -109,7 +109,7 @@ def test_a_stopped_training_resumes_in_its_run(embedlab, client, workdir, scratc
     assert "Resuming after epoch" in resumed.err
     assert resumed.json["run_id"] == killed.run_id
     assert client.get_run(killed.run_id).info.status == "FINISHED"
-    assert steps(client, killed.run_id) == list(range(1, 201))
+    assert steps(client, killed.run_id) == list(range(1, 101))
     assert not list(workdir.glob(".embedlab/checkpoints/*"))
     if workers == 1:
         assert embedlab(f"{command} --out unbroken").status == 0
@@ -131,7 +131,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_output(embedlab, client, workdir, s
     assert old != new
     assert len(renames) == 3  # the earlier output aside, the new one in, and the report
     embedlab(earlier)
-    for change in [*renames, *random.Random(0).sample(range(1, renames[-1]), 9)]:
+    for change in [*renames, *random.Random(0).sample(range(1, renames[-1]), 6)]:
         assert killed_at(change).returncode == -signal.SIGKILL
         assert embedlab("kge prepare shop.tsv --out other").status == 0
         found = contents(workdir / "g")

@@ -4,6 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -70,8 +71,12 @@ def atomic_folder(destination: Path, kind: str | None = None) -> Iterator[Path]:
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A temporary folder. If its job is killed, the next command removes it."""
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, ignore_cleanup_errors=True) as name:
-        yield _announced(Path(name))
+    folder = _announced(Path(tempfile.gettempdir(), _SCRATCH + uuid.uuid4().hex))
+    folder.mkdir(mode=0o700)
+    try:
+        yield folder
+    finally:
+        clear_scrap(folder)
 
 
 @contextmanager
@@ -93,7 +98,9 @@ def require_writable(folder: Path, size: int = 0, *, shown: Path | None = None) 
     """Make `folder`, and refuse it now if `size` bytes could not be written there later."""
     with _explaining(shown or folder, read_only=True):
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        probe = _announced(folder / f".{uuid.uuid4().hex}.partial")
+        probe.touch()
+        probe.unlink()
     if (free := _free_bytes(folder)) < size + SPARE_BYTES:
         raise EmbedlabError(
             f"the disk is too full: this needs {(size + SPARE_BYTES) / 1e6:,.1f} MB or more, and "

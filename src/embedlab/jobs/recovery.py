@@ -77,7 +77,8 @@ def _close(spool: Spool, journal: Journal) -> None:
     at_home = all(origin["root"] == str(spool.root) for origin in journal.find("origin"))
     for scrap in map(Path, journal.find("scrap")):
         if at_home or not scrap.is_absolute():
-            clear_scrap(spool.root / scrap)
+            with suppress(OSError):  # its disk may be gone, or read-only
+                clear_scrap(spool.root / scrap)
     for folder in (spool.root / name for name in journal.find("checkpoints")):
         if not is_resumable(folder):
             shutil.rmtree(folder, ignore_errors=True)

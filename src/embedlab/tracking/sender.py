@@ -11,15 +11,32 @@ import os
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 
 import psutil
 
 from embedlab.tracking.journal import Journal, Spool
-from embedlab.tracking.store import server_of
+from embedlab.tracking.store import Store, server_of
 
 log = logging.getLogger(__name__)
+
+_early: list["subprocess.Popen[bytes]"] = []
+
+
+@contextmanager
+def started_early(spool: Spool) -> Iterator[None]:
+    """Start the block's sender now: it gets ready while PyTorch loads, not while a model trains."""
+    if not _thread_will_do(spool):
+        _early.append(_spawn(spool, open_store=True))
+    try:
+        yield
+    finally:
+        while _early:
+            with _early.pop() as unused:
+                unused.kill()
 
 
 class Sender:
@@ -31,23 +48,14 @@ class Sender:
         self._refusals: set[str] = set()
         self._closing = threading.Event()
         self._process: subprocess.Popen[bytes] | None = None
-        if "mlflow" in sys.modules and not server_of(spool.root) and not everything:
+        if _thread_will_do(spool) and not everything and not _early:
             from embedlab.tracking.rounds import Rounds
 
             rounds = Rounds(spool, own, everything, self._hear)
             self._thread = threading.Thread(target=rounds.run, args=[self._closing], daemon=True)
         else:
-            arguments = [spool.root, spool.state, own.folder if own else "", "1" * everything]
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *map(str, arguments)],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,  # MLflow's own messages may quote the tracking URI
-                # A request that MLflow repeated unseen could create a run twice.
-                env=os.environ | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"},
-                start_new_session=True,  # so that it outlasts Ctrl-C, and can record it
-            )
+            self._process = _early.pop() if _early else _spawn(spool)
+            self._say(json.dumps([own and str(own.folder), everything]))
             self._thread = threading.Thread(target=self._listen, daemon=True)
         self._thread.start()
 
@@ -59,9 +67,7 @@ class Sender:
         """
         try:
             self._closing.set()
-            if self._process and self._process.stdin:
-                with suppress(BrokenPipeError):
-                    self._process.stdin.write(b"\n")
+            self._say("finish")
             silent, worked = 0, self._worked()
             while self._thread.is_alive():
                 if patience is not None and silent >= patience:
@@ -80,6 +86,11 @@ class Sender:
                 self._process.kill()
                 self._thread.join()
         self._thread.join()
+
+    def _say(self, line: str) -> None:
+        if self._process and self._process.stdin:
+            with suppress(BrokenPipeError):
+                self._process.stdin.write(f"{line}\n".encode())
 
     def _worked(self) -> float:
         with suppress(psutil.Error):
@@ -103,13 +114,34 @@ class Sender:
             log.warning("%s", text)
 
 
-def _main(root: str, state: str, own: str, everything: str) -> None:
-    """The process. A line on its input asks for the last round; it answers in lines of JSON."""
+def _thread_will_do(spool: Spool) -> bool:
+    return "mlflow" in sys.modules and not server_of(spool.root)
+
+
+def _spawn(spool: Spool, *, open_store: bool = False) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, spool.root, spool.state, "open" * open_store],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,  # MLflow's own messages may quote the tracking URI
+        # A request that MLflow repeated unseen could create a run twice.
+        env=os.environ | {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"},
+        start_new_session=True,  # so that it outlasts Ctrl-C, and can record it
+    )
+
+
+def _main(root: str, state: str, open_store: str) -> None:
+    """The process. One line of input says what to deliver, and the next asks for the last round."""
+    orders: SimpleQueue[str] = SimpleQueue()
     closing = threading.Event()
 
     def listen() -> None:
-        for _ in sys.stdin:
-            closing.set()
+        for number, line in enumerate(sys.stdin):
+            if number == 0:
+                orders.put(line)
+            else:
+                closing.set()
         os._exit(1)  # the job was killed, and the next command takes over
 
     def tell(*event: str) -> None:
@@ -120,7 +152,11 @@ def _main(root: str, state: str, own: str, everything: str) -> None:
     from embedlab.tracking.rounds import Rounds
 
     spool = Spool(Path(root), Path(state))
-    Rounds(spool, Journal(Path(own)) if own else None, bool(everything), tell).run(closing)
+    if open_store and not server_of(spool.root):
+        with suppress(Exception):  # the first round meets the same fault, and reports it
+            Store(spool.root, spool.state, None)
+    own, everything = json.loads(orders.get())
+    Rounds(spool, own and Journal(Path(own)), everything, tell).run(closing)
     os._exit(0)  # taking MLflow apart would keep the job waiting
 
 

@@ -109,7 +109,7 @@ def explained(problem: str = "cannot use the MLflow store") -> Iterator[None]:
 
 def shown_address(uri: str | None) -> str | None:
     """`uri` without its user, password and query, so that it may be printed and saved."""
-    return uri and re.sub(r"^(\w[\w+.-]*://)?(.*@)?([^?]*).*", r"\1\3", uri, flags=re.DOTALL)
+    return uri and re.sub(r"^(\w[\w+.-]*://)?+([^/].*@)?([^?]*).*", r"\1\3", uri, flags=re.DOTALL)
 
 
 def without_credentials(text: str) -> str:

@@ -22,7 +22,7 @@ def steps(client, run_id, metric="train/loss"):
 
 
 def wait_until(condition, process=None):
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + 600  # kernels may have to compile, on a busy machine
     while not condition():
         assert time.monotonic() < deadline
         assert process is None or process.poll() is None

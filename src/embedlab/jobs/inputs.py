@@ -1,20 +1,21 @@
-"""Inputs on disk, or in the artifacts of an earlier run."""
+"""Inputs on disk, or in the artifacts of an earlier run.
+
+The command line loads this for `--help` too, so what needs NumPy is imported where it is used.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from embedlab.core.atomic import scratch_folder
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import verify_file
-from embedlab.jobs.recovery import catch_up
 from embedlab.project.root import project_root, state_folder
-from embedlab.serving.packaging import remove_package
 from embedlab.tracking.store import Store, server_of
 
 
 def open_store() -> Store:
     """The store in use, with the runs that were waiting for it."""
+    from embedlab.jobs.recovery import catch_up
+
     root = project_root()
     store = Store(root, state_folder(), server_of(root))
     catch_up()
@@ -33,6 +34,10 @@ def is_run_uri(path: Path) -> bool:
 @contextmanager
 def on_disk(path: Path) -> Iterator[Path]:
     """`path` itself, or a temporary copy of what a `runs:/` URI names."""
+    from embedlab.core.atomic import scratch_folder
+    from embedlab.core.manifest import verify_file
+    from embedlab.serving.packaging import remove_package
+
     if is_run_uri(path):
         # The whole output, since a file such as a matrix has its labels beside it.
         with scratch_folder() as folder:

@@ -112,7 +112,7 @@ def pykeen_ranking_seconds(name, sample=24):
     from pykeen.evaluation import RankBasedEvaluator
 
     model, _ = pykeen_model(name, 2, GRAPH.train)
-    test, known = (torch.from_numpy(t).long() for t in (GRAPH.test[:sample], GRAPH.facts))
+    test, known = (torch.from_numpy(t).long() for t in (GRAPH.test[:sample], GRAPH.facts()))
     options = {"additional_filter_triples": [known], "batch_size": 8, "use_tqdm": False}
     spent = seconds(lambda: RankBasedEvaluator().evaluate(model, test, **options))
     return spent * len(GRAPH.test) / sample
@@ -126,11 +126,11 @@ def training():
     rows = []
     header("Model", "Compiled", "`workers: 2`", "Reference", "PyKEEN", "Limit")
     for name, norm in [
-        ("distmult", 2),
-        ("complex", 2),
+        ("distmult", None),
+        ("complex", None),
         ("transe", 2),
         ("transe", 1),
-        ("rotate", 2),
+        ("rotate", None),
     ]:
         settings = STANDARD | {"model": name, "norm": norm}
         hogwild = partial(positives_per_second, **settings, workers=2)
@@ -160,7 +160,7 @@ def softmax():
 def others():
     header("Model", "Compiled", "Reference", "× reference")
     projecting = [(name, norm) for name in ("transh", "transr", "transd") for norm in (2, 1)]
-    for name, norm in [("protate", 2), ("rescal", 2), *projecting]:
+    for name, norm in [("protate", None), ("rescal", None), *projecting]:
         ours, plain = side_by_side(*engines(STANDARD | {"model": name, "norm": norm}))
         row(label(name, norm), f"{ours:,.0f}", f"{plain:,.0f}", f"{ours / plain:.1f}")
 
@@ -169,7 +169,7 @@ def ranking():
     queries, entities = 2 * len(GRAPH.test), len(GRAPH.labels.entities)
     header("Model", "Seconds", "Bare product", "× product", "PyKEEN", "× faster")
     for name in ("distmult", "complex", "transe", "rotate"):
-        model = kge.train(UNVALIDATED, kge.TrainSettings(**STANDARD, model=name, norm=2, epochs=1))
+        model = kge.train(UNVALIDATED, kge.TrainSettings(**STANDARD, model=name, epochs=1))
         ours, bare = side_by_side(
             lambda model=model: seconds(lambda: kge.evaluate(model, GRAPH, splits=["test"])),
             lambda: product_seconds(queries // 4, DIM, entities, repeats=1) * 4,

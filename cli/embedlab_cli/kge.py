@@ -40,7 +40,7 @@ def prepare(
     flags=[
         *("model", "norm", "dim", "epochs", "max_seconds", "batch_size", "negatives", "loss"),
         *("learning_rate", "workers", "device", "engine", "seed", "init_from", "encoding"),
-        "register_as",
+        *("ranks", "table", "sample_candidates", "sample_queries", "register_as"),
     ],
 )
 def train(
@@ -48,7 +48,7 @@ def train(
     graph: Annotated[Path | None, typer.Argument(help=_GRAPH_HELP)] = None,
     *,
     out: Out,
-) -> Result:
+) -> Result | None:
     """Train a model, then score it on valid and test.
 
     Settings that you leave out come from the model's recipe, scaled to the graph. A training that
@@ -66,7 +66,7 @@ def train(
     KgeEvaluateSettings,
     section=None,
     flags=[
-        *("splits", "candidates", "relations", "bits"),
+        *("splits", "candidates", "relations", "bits", "sample_candidates", "sample_queries"),
         *("model_class", "device", "engine", "encoding"),
     ],
 )
@@ -90,7 +90,7 @@ def evaluate(
     section="predictions",
     flags=[
         *("head", "relation", "tail", "queries", "top", "include_known"),
-        *("candidates", "relations", "names", "model_class", "encoding"),
+        *("candidates", "relations", "names", "model_class", "device", "encoding"),
     ],
 )
 def predict(

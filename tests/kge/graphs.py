@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from embedlab.kge.graph import Graph, Labels, is_among
+from embedlab.kge.graph import Graph
+from embedlab.kge.labels import Labels
 from embedlab.kge.models import MODELS
 from embedlab.kge.settings import MODEL_NAMES
 from embedlab.kge.trained import TrainedModel
@@ -36,7 +37,7 @@ def write_shop(path, *, people=120, seed=0):
 
 def facts(graph, split=None):
     entities, relations = graph.labels.entities, graph.labels.relations
-    triples = graph.facts if split is None else graph.split(split)
+    triples = graph.facts() if split is None else graph.split(split)
     return {(entities[h], relations[r], entities[t]) for h, r, t in triples}
 
 
@@ -55,5 +56,4 @@ def random_model(graph, name, *, norm=2, dim=6, reciprocal=False, seed=0):
     for table in (weights.entities, weights.relations):
         table.uniform_(-1, 1, generator=generator)
     settings = {"model": name, "norm": norm, "dim": dim, "margin": 3.0, "reciprocal": reciprocal}
-    learnt = is_among(graph.facts, graph.train)
-    return TrainedModel(weights, graph.labels, graph.facts, learnt, settings)
+    return TrainedModel(weights, graph.labels, [graph.train], graph.held_out(), settings)

@@ -31,7 +31,8 @@ def test_an_epoch_holds_each_example_once_with_its_weight(by_relation, reciproca
             row for row in zip(*(c.ravel().tolist() for c in columns), strict=True) if row[3]
         )
     expected = [
-        (*triple, w) for triple, w in zip(GRAPH.train.tolist(), GRAPH.weights.tolist(), strict=True)
+        (*triple, w)
+        for triple, w in zip(GRAPH.train.tolist(), GRAPH.triple_weights.tolist(), strict=True)
     ]
     if reciprocal:
         expected += [(t, r + 5, h, w) for h, r, t, w in expected]

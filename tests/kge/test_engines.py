@@ -38,7 +38,10 @@ def steppers(**chosen):
 
 def assert_same_steps(compiled, reference, batches):
     for batch in batches:
-        ours, theirs = (s.engine.gradients(batch, s.objective) for s in (compiled, reference))
+        ours, theirs = (
+            s.engine.gradients(batch, s.objective, s.weights.entities)
+            for s in (compiled, reference)
+        )
         assert ours.loss == pytest.approx(theirs.loss, rel=1e-4)
         assert ours.scale == pytest.approx(theirs.scale, rel=1e-3, abs=1e-2)
         for found, expected in zip(ours[1:-1], theirs[1:-1], strict=True):
@@ -78,7 +81,13 @@ def test_scores_agree(model, norm):
     for side in Side:
         ours, theirs = (
             torch.cat(
-                [v.clone() for _, v in Scorer(s.engine).candidates(anchors, relations, side)], 1
+                [
+                    v.clone()
+                    for _, v in Scorer(s.engine)
+                    .ask(anchors, relations, side)
+                    .against(s.weights.entities)
+                ],
+                1,
             )
             for s in pair
         )

@@ -5,7 +5,7 @@ import pytest
 
 from embedlab import EmbedlabError
 from embedlab.kge import Dot, Model, PrepareSettings, TrainSettings, evaluate, read_graph, train
-from embedlab.kge.graph import is_among
+from embedlab.kge.triples import is_among
 from kge.graphs import facts, random_graph, random_model, write_shop
 
 GRAPH = random_graph(entities=30, relations=3, triples=900)

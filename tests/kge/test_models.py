@@ -48,7 +48,8 @@ def formula(name, norm, h, r, t):
 def scores_among_candidates(scorer, triples, side):
     anchors, answers = (0, 2) if side is Side.TAIL else (2, 0)
     triples, scores = triples.astype(np.int64), np.full(len(triples), np.nan)
-    for block, values in scorer.candidates(triples[:, anchors], triples[:, 1], side):
+    queries = scorer.ask(triples[:, anchors], triples[:, 1], side)
+    for block, values in queries.against(scorer.weights.entities):
         scores[block] = scorer.as_scores(values).numpy()[triples[block, answers], range(len(block))]
     return scores
 

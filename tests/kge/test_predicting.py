@@ -123,13 +123,13 @@ def test_with_out_it_is_a_job_and_text_stays_text(saved, embedlab, workdir, clie
         ("entities.npy", lambda data: data[:-8], "entities.npy: this is not a whole array"),
         (
             "entities.json",
-            lambda data: b'["e0"]',
-            r"entities.npy: expected floats of shape \(1, 6\)",
+            lambda data: b'["e0", "e1", "e2", "e3"]',
+            r"entities.npy: expected floats of shape \(4, 6\)",
         ),
         (
             "facts.npy",
             lambda data: data[:-4] + b"\xff\xff\x00\x00",
-            "facts.npy: these triples do not fit",
+            "facts.npy: these ids do not fit",
         ),
         ("manifest.json", lambda data: data.replace(b'n": 1,', b'n": 2,'), "format version 2"),
     ],

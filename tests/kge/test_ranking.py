@@ -6,7 +6,7 @@ import pytest
 from embedlab import EmbedlabError
 from embedlab.kge import Graph, Side, evaluate, scoring
 from embedlab.kge.engines import engine_for
-from embedlab.kge.graph import Labels
+from embedlab.kge.labels import Labels
 from kge.graphs import VARIANTS, random_graph, random_model
 
 ENGINES = pytest.mark.parametrize("engine", ["compiled", "reference"])
@@ -16,7 +16,7 @@ GRAPH = random_graph(entities=23, relations=3, triples=400)
 def brute_force(model, graph, among=range(23), relations=range(3)):
     """(relation, side, rank) of each test query, from the scores of single triples."""
     scorer = scoring.Scorer(engine_for(model.weights, "reference"))
-    known = set(map(tuple, graph.facts.tolist()))
+    known = set(map(tuple, graph.facts().tolist()))
     for h, r, t in graph.test.tolist():
         for side, answer in ((Side.HEAD, h), (Side.TAIL, t)):
             if answer in among and r in relations:
@@ -42,7 +42,8 @@ def assert_metrics(found, prefix, ranks):
 @pytest.mark.parametrize("reciprocal", [False, True])
 @pytest.mark.parametrize(("name", "norm"), VARIANTS)
 def test_against_brute_force_in_small_blocks(name, norm, reciprocal, engine, monkeypatch):
-    monkeypatch.setattr(scoring, "BLOCK_SCORES", 7 * 23)
+    monkeypatch.setattr(scoring, "BLOCK_SCORES", 7 * 10)
+    monkeypatch.setattr(scoring, "MAX_BLOCK_CANDIDATES", 10)
     model = random_model(GRAPH, name, norm=norm, reciprocal=reciprocal)
     model.weights.entities[[5, 22]] = model.weights.entities[9].clone()
     assert_metrics(

@@ -172,7 +172,7 @@ def test_a_split_has_one_file_or_numbered_parts(tmp_path):
 
 def test_repeats_merge_to_their_largest_weight(read):
     graph = read("head;relation;tail;weight\na;r;b;0,5\na;r;b;2\nb;r;c;0,25\n")
-    assert graph.weights.tolist() == [2, 0.25]
+    assert graph.triple_weights.tolist() == [2, 0.25]
 
 
 def test_wide_table(read):

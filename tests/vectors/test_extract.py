@@ -9,7 +9,8 @@ import pytest
 
 from embedlab import EmbedlabError, Vectors, tagger
 from embedlab.core.delimited import read_mapping
-from embedlab.kge.graph import Graph, Labels
+from embedlab.kge.graph import Graph
+from embedlab.kge.labels import Labels
 from embedlab.vectors import read, write
 from embedlab.vectors.pictures import draw_table, principal_plane
 from embedlab.vectors.table import Table

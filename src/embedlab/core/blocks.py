@@ -1,15 +1,55 @@
 """Arrays of any size, a few rows at a time."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from embedlab.core.mapped import WINDOW_BYTES, release
 
 BLOCK_VALUES = 2**16
 """As float64, this many stay in a core's cache."""
 
 
 def row_blocks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Views of consecutive rows of an array that is not empty, each with its first row's index."""
-    rows = max(1, BLOCK_VALUES // array[0].size)
-    return ((start, array[start : start + rows]) for start in range(0, len(array), rows))
+    """Views of consecutive rows, each with its first row's index."""
+    rows = max(1, BLOCK_VALUES // max(math.prod(array.shape[1:]), 1))
+    passed = 0
+    for start in range(0, len(array), rows):
+        block = array[start : start + rows]
+        yield start, block
+        passed += block.nbytes
+        if passed >= WINDOW_BYTES or start + rows >= len(array):
+            release(array.ctypes.data)
+            passed = 0
+
+
+def take_rows(array: NDArray[Any], ids: NDArray[np.int64]) -> NDArray[Any]:
+    """`array[ids]` for sorted ids. Reading a row of a file maps far more of it than that row."""
+    taken = np.empty((len(ids), *array.shape[1:]), array.dtype)
+    window = max(1, WINDOW_BYTES // max(array[:1].nbytes, 1))
+    start = 0
+    while start < len(ids):
+        stop = int(ids.searchsorted(ids[start] + window))
+        taken[start:stop] = array.take(ids[start:stop], axis=0)
+        release(array.ctypes.data)
+        start = stop
+    return taken
+
+
+def write_blocks(
+    path: Path, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[NDArray[Any]]
+) -> None:
+    """What `np.save` would write for the rows of `blocks`, end to end."""
+    with path.open("wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, dtype).data)
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    write_blocks(path, array.shape, array.dtype, (block for _, block in row_blocks(array)))

@@ -51,7 +51,7 @@ class Table:
                 continue
             if len(cells) != self.width:
                 if len(cells) < self.width or filled_width(cells) > self.width:
-                    raise EmbedlabError(self._wrong_width(cells), self.path, number)
+                    raise EmbedlabError(self.wrong_width(len(cells)), self.path, number)
                 del cells[self.width :]
             yield number, cells
 
@@ -65,8 +65,8 @@ class Table:
             raise ValueError("the comma could mark decimals or thousands")
         return float(cell.replace(",", "."))
 
-    def _wrong_width(self, cells: list[str]) -> str:
-        message = f"expected {self.width} {self.separator}-separated cells, found {len(cells)}."
+    def wrong_width(self, found: int) -> str:
+        message = f"expected {self.width} {self.separator}-separated cells, found {found}."
         if self.header is None:
             message += " A title is skipped only above a recognised header."
         return message
@@ -110,7 +110,7 @@ def _split(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
     """The rows that are not blank. Quotes are syntax only with commas and semicolons."""
     rows: Iterable[Row]
     if separator in ("comma", "semicolon"):
-        rows = _split_quoted(lines, SEPARATORS[separator], path)
+        rows = split_quoted(lines, SEPARATORS[separator], path)
     elif separator == "space":
         rows = enumerate((re.findall(r"[^ \t\r\n]+", line) for line in lines), start=1)
     else:
@@ -119,13 +119,13 @@ def _split(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
     return (row for row in rows if any(map(str.strip, row[1])))
 
 
-def _split_quoted(lines: Iterable[str], mark: str, path: Path) -> Iterator[Row]:
+def split_quoted(lines: Iterable[str], mark: str, path: Path, first: int = 1) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=mark, skipinitialspace=True, strict=True)
-    start = 1
+    start = first
     try:
         for cells in reader:
             yield start, cells
-            start = reader.line_num + 1
+            start = reader.line_num + first
     except csv.Error as error:
         message = f'cannot read this row ({error}). Close each quote, and write " in a cell as "".'
         raise EmbedlabError(message, path, start) from None
@@ -186,7 +186,14 @@ def _check_title(title: list[Row], width: int, path: Path, header_line: int) -> 
 def read_mapping(
     path: Path, encoding: str = "utf-8", *, headers: tuple[str, str] = ("", "")
 ) -> Iterator[tuple[int, str, str]]:
-    """The line number, the key and the value of each row of a two-column file.
+    """The line number, the key and the value of each row of what `open_mapping` opens."""
+    table, key, value = open_mapping(path, encoding, headers)
+    for line, cells in table.rows():
+        yield line, cells[key], cells[value]
+
+
+def open_mapping(path: Path, encoding: str, headers: tuple[str, str]) -> tuple[Table, int, int]:
+    """A two-column file, and the columns of its keys and its values.
 
     `headers` lists, separated by spaces, the names that a header may give to the keys and to the
     values. Under a header, the two may come in either order, and among other columns.
@@ -203,5 +210,4 @@ def read_mapping(
     if table.header and table.width > 2:
         message = f"using the columns {table.header[key]} and {table.header[value]}."
         log.warning(located(message, path, table.header_line))
-    for line, cells in table.rows():
-        yield line, cells[key], cells[value]
+    return table, key, value

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Collection, Generator, Mapping
 from contextlib import closing
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
-from embedlab.core.checkpoints import Checkpoint
+from embedlab.core.checkpoints import Checkpoint, Held
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.group import ALONE, Group
 from embedlab.core.reporter import Metrics, Reporter
+from embedlab.core.tensors import copy_into, pieces, spare_like
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,8 @@ class Schedule:
     validate_every: int = 1
     max_seconds: float | None = None
     checkpoint_seconds: float = 10.0
+    validate_start: bool = False
+    """Whether the starting weights are kept unless training beats them."""
 
 
 @dataclass
@@ -61,29 +65,48 @@ class _History:
     seconds: float = 0.0
     """In the training loop, without validation."""
     elapsed: float = 0.0
+    start_score: float | None = None
     best_score: float | None = None
+    """After any training. Patience goes by this, so that a dip below the start can end."""
     best_epoch: int = 0
     misses: int = 0
 
 
 def fit(
-    trainee: Trainee, schedule: Schedule, reporter: Reporter, checkpoints: Path | None = None
+    trainee: Trainee,
+    schedule: Schedule,
+    reporter: Reporter,
+    checkpoints: Path | None = None,
+    *,
+    group: Group = ALONE,
+    sharded: Collection[str] = (),
 ) -> Metrics:
     """Train, leave the best weights in `trainee`, and return the `train/` metrics.
 
     With `checkpoints`, a folder for this training alone, carry on from where it was stopped.
+    Each rank of a `group` holds only its own rows of the tensors that `sharded` names.
     """
-    return _Fitting(trainee, schedule, reporter, checkpoints).run()
+    return _Fitting(trainee, schedule, reporter, checkpoints, group, sharded).run()
 
 
 class _Fitting:
     def __init__(
-        self, trainee: Trainee, schedule: Schedule, reporter: Reporter, checkpoints: Path | None
+        self,
+        trainee: Trainee,
+        schedule: Schedule,
+        reporter: Reporter,
+        checkpoints: Path | None,
+        group: Group,
+        sharded: Collection[str],
     ) -> None:
         self.trainee, self.schedule, self.reporter = trainee, schedule, reporter
-        self.checkpoint = Checkpoint(checkpoints) if checkpoints else None
-        self.best = {name: tensor.detach().clone() for name, tensor in trainee.weights().items()}
+        self.group, self.sharded = group, sharded
+        self.checkpoint = Checkpoint(checkpoints, group) if checkpoints else None
+        self.best = {name: spare_like(t, checkpoints) for name, t in trainee.weights().items()}
         self.history = self._resume()
+        if schedule.validate_start and not self.history.points:
+            self.history.start_score = trainee.validate()[0]
+            self._keep()
         self.saved_at = time.perf_counter()
         self.started_at = self.saved_at - self.history.elapsed
 
@@ -94,6 +117,8 @@ class _Fitting:
             last = epoch == schedule.epochs or self._out_of_time()
             if last or epoch % schedule.validate_every == 0:
                 point |= self._validate(epoch)
+            if history.best_epoch == epoch and not last:
+                self._keep()
             history.points.append(point)
             self.reporter.metrics(point, epoch)
             if last or history.misses >= schedule.patience:
@@ -101,8 +126,11 @@ class _Fitting:
             self._save_if_due()
         total = schedule.epochs * self.trainee.examples_per_epoch
         self.reporter.progress("training", total, total)
-        for name, tensor in self.trainee.weights().items():
-            tensor.detach().copy_(self.best[name])
+        if history.best_epoch == 0:
+            log.warning("No epoch beat the starting weights, so those are kept.")
+        if history.best_epoch < len(history.points):
+            for name, tensor in self.trainee.weights().items():
+                copy_into(tensor, self.best[name])
         return {
             "train/loss": history.points[-1]["train/loss"],
             "train/epochs": len(history.points),
@@ -116,7 +144,8 @@ class _Fitting:
         loss, examples, start = 0.0, 0, time.perf_counter()
         with closing(self.trainee.train_epoch(epoch)) as works:
             for work in works:
-                loss, examples = loss + work.loss, examples + work.examples
+                more_loss, more_examples = self.group.total(*work)
+                loss, examples = loss + more_loss, examples + int(more_examples)
                 if not math.isfinite(loss):
                     raise _diverged(epoch)
                 done = (epoch - 1) * size + min(examples, size)
@@ -129,34 +158,42 @@ class _Fitting:
 
     def _validate(self, epoch: int) -> Metrics:
         weights, history = self.trainee.weights(), self.history
-        if not all(tensor.detach().sum().isfinite() for tensor in weights.values()):
+        sums = (piece.sum() for tensor in weights.values() for (piece,) in pieces(tensor))
+        if self.group.any(not all(total.isfinite() for total in sums)):
             raise _diverged(epoch)
         score, point = self.trainee.validate()
-        if score is None or history.best_score is None or score > history.best_score:
-            history.best_score, history.best_epoch, history.misses = score, epoch, 0
-            for name, tensor in weights.items():
-                self.best[name].copy_(tensor.detach())
+        if _beats(score, history.best_score):
+            history.best_score, history.misses = score, 0
+            if _beats(score, history.start_score):
+                history.best_epoch = epoch
         else:
             history.misses += 1
         return point
 
+    def _keep(self) -> None:
+        for name, tensor in self.trainee.weights().items():
+            copy_into(self.best[name], tensor)
+
     def _out_of_time(self) -> bool:
         limit = self.schedule.max_seconds
-        return limit is not None and time.perf_counter() - self.started_at >= limit
+        return limit is not None and self.group.any(time.perf_counter() - self.started_at >= limit)
 
-    def _tensors(self) -> dict[str, Tensor]:
-        groups = {
+    def _tensors(self) -> dict[str, Held]:
+        kinds = {
             "weights": self.trainee.weights(),
             "state": self.trainee.state(),
             "best": self.best,
         }
         return {
-            f"{group}/{name}": t for group, named in groups.items() for name, t in named.items()
+            f"{kind}/{name}": Held(tensor, name in self.sharded)
+            for kind, named in kinds.items()
+            for name, tensor in named.items()
         }
 
     def _save_if_due(self) -> None:
         now = time.perf_counter()
-        if self.checkpoint and now - self.saved_at >= self.schedule.checkpoint_seconds:
+        due = self.group.any(now - self.saved_at >= self.schedule.checkpoint_seconds)
+        if self.checkpoint and due:
             self.history.elapsed = now - self.started_at
             self.checkpoint.save(self._tensors(), asdict(self.history))
             self.saved_at = time.perf_counter()
@@ -169,6 +206,10 @@ class _Fitting:
         for epoch, point in enumerate(history.points, start=1):
             self.reporter.metrics(point, epoch)
         return history
+
+
+def _beats(score: float | None, other: float | None) -> bool:
+    return score is None or other is None or score > other
 
 
 def _diverged(epoch: int) -> EmbedlabError:

@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import NotNumbersError, read_array
+from embedlab.core.mapped import streamed
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ def _arrays(folder: Path) -> Iterator[tuple[str, Path, NDArray[Any]]]:
         name = inside.with_suffix("").as_posix()
         if path.suffix == ".npy":
             try:
-                yield name, path, read_array(path, mode="r")
+                yield name, path, streamed(read_array(path, mode="r"))
             except NotNumbersError:
                 log.warning(located("left out, as it does not hold real numbers.", path))
         elif path.suffix == ".safetensors":

@@ -57,7 +57,7 @@ def given_splits(files: list[Path]) -> dict[str, list[Path]]:
 
 def content_hashes(texts: Iterable[str], seed: int) -> NDArray[np.uint64]:
     digests = (hashlib.blake2b(f"{seed} {text}".encode(), digest_size=8).digest() for text in texts)
-    return np.frombuffer(b"".join(digests), dtype="<u8")
+    return np.fromiter(digests, dtype="S8").view("<u8")
 
 
 def held_out(

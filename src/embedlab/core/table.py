@@ -1,13 +1,33 @@
 """Embeddings that are trained a few rows at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from embedlab.core import table_kernels
+from embedlab.core.jit import Floats, Ids
 from embedlab.core.table_kernels import EPSILON
+
+
+class Loan(NamedTuple):
+    """The rows of one step."""
+
+    rows: Tensor
+    """[n, dim]: at least those that were asked for."""
+    places: Sequence[Ids]
+    """Where in `rows` each id stands."""
+    update: Callable[[Sequence[Tensor], float], None]
+    """Takes a gradient for each id, and the learning rate."""
+
+
+class Table(Protocol):
+    """What a training loop needs of a table, wherever its rows lie."""
+
+    def borrow(self, ids: Sequence[Ids]) -> Loan: ...
 
 
 class EmbeddingTable:
@@ -40,6 +60,10 @@ class EmbeddingTable:
             self._lent.append((ids, rows.requires_grad_()))
         return rows
 
+    def borrow(self, ids: Sequence[Ids]) -> Loan:
+        """For a caller that reads the rows and works out their gradients itself."""
+        return Loan(self.weights, ids, partial(self.update, [*map(torch.from_numpy, ids)]))
+
     def step(self, learning_rate: float) -> None:
         """Update the rows that were looked up since the last step."""
         lent, self._lent = self._lent, []
@@ -61,19 +85,35 @@ class EmbeddingTable:
             table_kernels.adagrad(
                 self.weights.numpy(),
                 self.state.numpy(),
-                np.concatenate([part.numpy().ravel() for part in ids], dtype=np.int64),
-                tuple(
-                    np.ascontiguousarray(g.numpy(force=True)).reshape(-1, dim) for g in gradients
-                ),
+                np.concatenate([part.cpu().numpy().ravel() for part in ids], dtype=np.int64),
+                tuple(map(_matrix, gradients)),
                 float(learning_rate),
             )
             return
-        all_ids = torch.cat([part.reshape(-1) for part in ids]).to(self.weights.device)
-        parts = [part.detach().reshape(-1, dim) for part in gradients]
+        all_ids = torch.cat([part.reshape(-1).to(self.weights.device) for part in ids])
         rows, positions = all_ids.unique(return_inverse=True)
-        summed = self.weights.new_zeros(len(rows), dim).index_add_(0, positions, torch.cat(parts))
+        summed = self._added(positions, gradients, len(rows))
         state = self.state[rows] + summed.square().mean(dim=1)
         self.state[rows] = state
         self.weights.index_add_(
             0, rows, summed * (-learning_rate / (state.sqrt() + EPSILON))[:, None]
         )
+
+    def summed(self, places: Sequence[Ids], gradients: Sequence[Tensor], rows: int) -> Tensor:
+        """[rows, dim], beside the weights: the sum of the `gradients` that go to each place."""
+        if not self._compiled:
+            flat = torch.from_numpy(np.concatenate([part.ravel() for part in places]))
+            return self._added(flat.to(self.weights.device), gradients, rows)
+        total = np.zeros((rows, self.weights.shape[1]), np.float32)
+        for part, gradient in zip(places, gradients, strict=True):
+            table_kernels.add_rows(total, part.ravel(), _matrix(gradient))
+        return torch.from_numpy(total)
+
+    def _added(self, places: Tensor, gradients: Sequence[Tensor], rows: int) -> Tensor:
+        dim, device = self.weights.shape[1], self.weights.device
+        parts = [part.detach().reshape(-1, dim).to(device) for part in gradients]
+        return self.weights.new_zeros(rows, dim).index_add_(0, places, torch.cat(parts))
+
+
+def _matrix(rows: Tensor) -> Floats:
+    return np.ascontiguousarray(rows.detach().cpu().numpy()).reshape(-1, rows.shape[-1])

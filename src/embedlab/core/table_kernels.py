@@ -61,6 +61,13 @@ def _update_rows(
             weights[row, d] -= rate * gradient[d]
 
 
+@kernel
+def add_rows(total: Floats, places: Ids, rows: Floats) -> None:
+    for i, place in enumerate(places):
+        for d in range(rows.shape[1]):
+            total[place, d] += rows[i, d]
+
+
 @inline_kernel
 def _locate(gradients: tuple[Floats, ...], position: int) -> tuple[int, int]:
     part = 0

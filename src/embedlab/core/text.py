@@ -9,10 +9,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
 from embedlab.core.errors import EmbedlabError
 
 MAX_LINE_LENGTH = 1_000_000
+BLOCK_CHARACTERS = 2**20
 STANDARD_INPUT = Path("<stdin>")
 
 # What `surrogateescape` makes of an undecodable byte, and NUL, which text never holds.
@@ -42,6 +44,26 @@ def read_lines(
                 yield line.removeprefix("\ufeff")
     except UnicodeError:
         raise EmbedlabError(not_text(encoding), path, number + 1) from None
+
+
+def read_blocks(path: Path, encoding: str) -> Iterator[str]:
+    """What `read_lines` gives, many lines at a time, and with LF for every ending."""
+    try:
+        with open_bytes(path) as raw, io.TextIOWrapper(raw, encoding) as file:
+            while text := file.read(BLOCK_CHARACTERS):
+                text += "" if text.endswith("\n") else file.readline(MAX_LINE_LENGTH + 1)
+                if "\0" in text:
+                    refuse_faulty_lines(path, encoding)
+                yield text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+    except UnicodeError:
+        refuse_faulty_lines(path, encoding)
+
+
+def refuse_faulty_lines(path: Path, encoding: str) -> NoReturn:
+    """Go through a file that has proved not to be lines of text, to name the line."""
+    for _ in read_lines(path, encoding):
+        pass
+    raise EmbedlabError(not_text(encoding), path)
 
 
 def not_text(encoding: str) -> str:

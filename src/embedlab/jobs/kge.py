@@ -1,13 +1,18 @@
 """The jobs that make and score graph models."""
 
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fingerprints import as_tags
+from embedlab.core.group import Group
+from embedlab.core.launching import ranks
 from embedlab.core.manifest import kind_of
-from embedlab.core.reporter import Metrics
+from embedlab.core.reporter import SILENT, Metrics, Reporter
 from embedlab.core.sheets import write_csv
 from embedlab.jobs.call import Call, Result
+from embedlab.jobs.inputs import all_on_disk
 from embedlab.jobs.job import Job, running
 from embedlab.jobs.kge_settings import KgeEvaluateSettings, KgeTrainSettings
 from embedlab.kge import dglke, evaluating, training
@@ -15,14 +20,23 @@ from embedlab.kge.graph import Graph
 from embedlab.kge.pictures import draw_by_relation
 from embedlab.kge.preparing import read_graph
 from embedlab.kge.query_files import choose_candidates
-from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.settings import PrepareSettings, TrainSettings
 from embedlab.kge.splitting import leakage
-from embedlab.kge.trained import load
+from embedlab.kge.trained import TrainedModel, load
+from embedlab.project.root import state_folder
 
 MAX_RELATION_METRICS = 100
+_RANKING = {"device", "engine", "sample_candidates", "sample_queries"}
 
 
-def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Result:
+def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Result | None:
+    """Among several ranks, only the leader has a run, an output and a result."""
+    follow = partial(_follow, graph, out, settings)
+    with ranks(settings.ranks, settings.device, follow) as group:
+        return _lead(graph, out, settings, call, group) if group.leads else follow(group)
+
+
+def _lead(graph: Path, out: Path, settings: KgeTrainSettings, call: Call, group: Group) -> Result:
     with running(
         "kge train",
         settings,
@@ -32,21 +46,14 @@ def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Res
         publish_as="model",
         unlogged={"model", *_unused(graph)},
     ) as job:
-        data = _read_graph(job, settings)
-        earlier = None
-        if settings.init_from:
-            own_code = settings.model if "model_code" in job.inputs else None
-            earlier = load(job.inputs["init_from"], model_class=own_code)
+        data, earlier = _read_graph(job, settings), _earlier(job.inputs, settings)
         resolved = training.resolve(settings, data, earlier)
         job.run.settings(
             resolved.model_dump(mode="json", exclude_none=True, exclude=_unused(graph))
         )
-        model = training.train(
-            data, resolved, init_from=earlier, reporter=job.reporter, checkpoints=job.checkpoints
-        )
-        evaluation = evaluating.evaluate(
-            model, data, device=settings.device, engine=settings.engine, reporter=job.reporter
-        )
+        job.require_space(4 * (len(data.labels.entities) * (resolved.dim or 0) + data.train.size))
+        job.run.tag({"ranks": str(group.size), "table": settings.table})
+        model, evaluation = _trained(data, resolved, earlier, group, job.checkpoints, job.reporter)
         model.save(job.folder)
         job.result.metrics.update(model.metrics)
         _record(job, evaluation)
@@ -55,20 +62,48 @@ def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Res
     return job.result
 
 
+def _follow(graph: Path, out: Path, settings: KgeTrainSettings, group: Group) -> None:
+    with all_on_disk({"graph": graph, **settings.files()}) as inputs:
+        data, earlier = read_graph(inputs["graph"], settings), _earlier(inputs, settings)
+        model, _ = _trained(data, settings, earlier, group, state_folder(), SILENT)
+        model.save(out)
+
+
+def _earlier(inputs: Mapping[str, Path], settings: KgeTrainSettings) -> TrainedModel | None:
+    if not settings.init_from:
+        return None
+    own_code = settings.model if "model_code" in inputs else None
+    return load(inputs["init_from"], model_class=own_code, frozen=True)
+
+
+def _trained(
+    graph: Graph,
+    settings: TrainSettings,
+    earlier: TrainedModel | None,
+    group: Group,
+    checkpoints: Path,
+    reporter: Reporter,
+) -> tuple[TrainedModel, evaluating.Evaluation]:
+    model = training.train(
+        graph, settings, init_from=earlier, reporter=reporter, checkpoints=checkpoints, group=group
+    )
+    options = settings.model_dump(include=_RANKING)
+    return model, evaluating.evaluate(model, graph, reporter=reporter, **options)
+
+
 def evaluate(model: Path, graph: Path, settings: KgeEvaluateSettings, call: Call) -> Result:
     inputs = {"model": model, "graph": graph}
     with running("kge evaluate", settings, call, inputs=inputs, unlogged=_unused(graph)) as job:
         data = _read_graph(job, settings)
-        trained = load(job.inputs["model"], model_class=settings.model_class)
+        trained = load(job.inputs["model"], model_class=settings.model_class, frozen=True)
         evaluation = evaluating.evaluate(
             trained.quantised(settings.bits) if settings.bits else trained,
             data,
             splits=list(dict.fromkeys(settings.splits)),
             candidates=choose_candidates(settings, trained.labels.with_types_of(data.labels)),
             relations=settings.relations,
-            device=settings.device,
-            engine=settings.engine,
             reporter=job.reporter,
+            **settings.model_dump(include=_RANKING),
         )
         if not evaluation.metrics:
             raise EmbedlabError("found nothing to rank.", graph)

@@ -24,7 +24,7 @@ COLUMNS = ("head", "relation", "tail", "rank", "label", "name", "score", "known"
 def answer(model: Path, settings: KgePredictSettings) -> list[dict[str, Any]]:
     """A row of `COLUMNS` for each prediction. Nothing is written or recorded."""
     with on_disk(model) as folder:
-        trained = load(folder, model_class=settings.model_class)
+        trained = load(folder, model_class=settings.model_class, frozen=True)
     labels = trained.labels
     if settings.queries:
         queries = read_queries(settings.queries, labels, settings.encoding)
@@ -36,9 +36,9 @@ def answer(model: Path, settings: KgePredictSettings) -> list[dict[str, Any]]:
         log.warning("`candidates` has no effect, since no query asks for an entity.")
     names = read_names(settings.names, labels, settings.encoding) if settings.names else {}
     candidates = choose_candidates(settings, labels)
-    relations = np.unique(
-        [labels.relation(name) for name in settings.relations or labels.relations]
-    )
+    relations = None
+    if settings.relations:
+        relations = np.unique([labels.relation(name) for name in settings.relations])
     predictor = trained.predictor(
         queries=len(queries), device=settings.device, engine=settings.engine
     )

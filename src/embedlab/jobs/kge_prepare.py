@@ -14,11 +14,13 @@ def prepare(source: Path, out: Path, settings: PrepareSettings, call: Call) -> R
     with running("kge prepare", settings, call, inputs={"source": source}, out=out) as job:
         graph = read_graph(job.inputs["source"], settings)
         graph.save(job.folder, settings=settings.portable())
+        sizes = {f"{name}/triples": len(graph.split(name)) for name in SPLITS}
+        leaks = leakage(graph)
         job.result.metrics.update(
             entities=len(graph.labels.entities),
             relations=len(graph.labels.relations),
-            triples=len(graph.facts),
-            **{f"{name}/triples": len(graph.split(name)) for name in SPLITS},
-            **leakage(graph),
+            triples=sum(sizes.values()) - leaks["valid/repeated"] - leaks["test/repeated"],
+            **sizes,
+            **leaks,
         )
     return job.result

@@ -7,16 +7,29 @@ from pydantic import model_validator
 
 from embedlab.core.settings import Bits, setting
 from embedlab.jobs.registry_settings import RegistrySettings
-from embedlab.kge.settings import AnswerSettings, ComputeSettings, PrepareSettings, TrainSettings
+from embedlab.kge.settings import (
+    AnswerSettings,
+    ComputeSettings,
+    PrepareSettings,
+    SampleSettings,
+    TrainSettings,
+)
 
 
 class KgeTrainSettings(RegistrySettings, PrepareSettings, TrainSettings):
     init_from: Path | None = setting(
         None, "An earlier model, as a folder or a runs:/ URI. Labels it knows keep their vectors."
     )
+    ranks: int = setting(
+        1,
+        "Processes on this machine that each hold a share of the entities, as under torchrun.",
+        ge=1,
+        le=256,
+        exclude=True,  # so a training can resume with another number
+    )
 
 
-class KgeEvaluateSettings(PrepareSettings, ComputeSettings, AnswerSettings):
+class KgeEvaluateSettings(PrepareSettings, SampleSettings, ComputeSettings, AnswerSettings):
     splits: list[Literal["train", "valid", "test"]] = setting(
         ["valid", "test"], "The splits to rank.", min_length=1
     )

@@ -11,7 +11,7 @@ import numpy as np
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.manifest import read_floats, read_json, read_manifest
 from embedlab.core.vectors import Vectors
-from embedlab.kge.graph import Labels, read_triples
+from embedlab.kge.labels import Labels
 from embedlab.vectors.formats import read
 from embedlab.vectors.labels import names_apart
 from embedlab.vectors.table import Source, Table
@@ -20,7 +20,7 @@ from embedlab.vectors.table import Source, Table
 def graph_model_tables(folder: Path) -> Source:
     settings = read_manifest(folder, "graph model")["settings"]
     labels = Labels.load(folder)
-    facts = read_triples(folder / "facts.npy", labels)
+    facts = labels.read_triples(folder / "facts.npy")
     types: dict[str, list[str]] = {}
     for name, entities in sorted(labels.types.items()):
         for entity in entities:

@@ -1,10 +1,12 @@
 """Looking up the known answers to queries."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from embedlab.core.jit import Ids
-from embedlab.kge.graph import Triples
 from embedlab.kge.model import Side
+from embedlab.kge.triples import KeySet, Triples, blocks_of, paired, sorted_distinct
 
 
 def ends(triples: Triples, side: Side) -> tuple[Ids, Ids, Ids]:
@@ -14,22 +16,39 @@ def ends(triples: Triples, side: Side) -> tuple[Ids, Ids, Ids]:
 
 
 class KnownAnswers:
-    """An index of distinct triples by (given entity, relation)."""
+    """What `facts` answer to some queries, of the sorted entities `among` or of all."""
 
-    def __init__(self, anchors: Ids, relations: Ids, answers: Ids) -> None:
-        keys = anchors << 32 | relations
-        order = np.argsort(keys, kind="stable")
-        self._keys, self.answers = keys[order], answers[order].astype(np.int32)
+    def __init__(
+        self, facts: Iterable[Triples], anchors: Ids, relations: Ids, side: Side, among: Ids | None
+    ) -> None:
+        asked = KeySet(paired(anchors, relations))
+        wanted = None if among is None else KeySet(among)
+        self._questions = asked.keys.searchsorted(paired(anchors, relations))
+        given, answer = (0, 2) if side is Side.TAIL else (2, 0)
+        found = [np.empty(0, np.int64)]
+        for block in blocks_of(facts):
+            rows, questions = asked.find(paired(block[:, given], block[:, 1]))
+            answers = block[rows, answer].astype(np.int64)
+            kept = slice(None) if wanted is None else wanted.find(answers)[0]
+            found.append(paired(questions, answers)[kept])
+        keys = np.concatenate(found)
+        found.clear()
+        self._keys = sorted_distinct(keys)
 
-    def spans(self, anchors: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """Where each query's answers start and stop in `self.answers`."""
-        keys = anchors << 32 | relations
-        return self._keys.searchsorted(keys, "left"), self._keys.searchsorted(keys, "right")
+    def cells(self, candidates: Ids, positions: Ids) -> tuple[Ids, Ids]:
+        """The rows and columns of the facts in a matrix of sorted candidates by queries."""
+        questions = self._questions[positions]
+        starts = self._keys.searchsorted(paired(questions, candidates[0]))
+        stops = self._keys.searchsorted(paired(questions, candidates[-1]), "right")
+        places, columns = spanned(starts, stops)
+        answers = self._keys[places] & 2**32 - 1
+        rows = candidates.searchsorted(answers)
+        present = candidates[rows] == answers
+        return rows[present], columns[present]
 
-    def pairs(self, anchors: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """Every (position of a query, one of its answers), as two arrays."""
-        starts, stops = self.spans(anchors, relations)
-        counts = stops - starts
-        queries = np.repeat(np.arange(len(anchors)), counts)
-        places = np.arange(len(queries)) + (stops - counts.cumsum())[queries]
-        return queries, self.answers[places].astype(np.int64)
+
+def spanned(starts: Ids, stops: Ids) -> tuple[Ids, Ids]:
+    """Every number in each of some ranges, and which range it is in."""
+    counts = stops - starts
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return np.arange(len(owners)) + (stops - counts.cumsum())[owners], owners

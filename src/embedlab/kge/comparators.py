@@ -1,14 +1,18 @@
 """How a query is compared with candidates. `kernels/comparators.py` holds the compiled twins."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from enum import IntEnum
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 TINY = 1e-12
 """Added under each square root, whose slope at zero is infinite."""
+
+CPU_BLOCK_VALUES, GPU_BLOCK_VALUES = 2**20, 2**24
+"""How many terms, one for each query, candidate and dimension, may exist at once."""
 
 
 class Twin(IntEnum):
@@ -37,7 +41,41 @@ class Comparator(ABC):
 
     def matrix(self, queries: Tensor, candidates: Tensor) -> Tensor:
         """[..., n, width] against [..., m, width] gives [..., n, m]."""
+        found: Tensor = _InBlocks.apply(self._all_pairs, queries, candidates)  # type: ignore[no-untyped-call]
+        return found
+
+    def _all_pairs(self, queries: Tensor, candidates: Tensor) -> Tensor:
         return self.pairs(queries.unsqueeze(-2), candidates.unsqueeze(-3))
+
+
+def _block_size(queries: Tensor) -> int:
+    """How many candidates to compare with `queries` at once."""
+    return max(1, (CPU_BLOCK_VALUES if queries.is_cpu else GPU_BLOCK_VALUES) // queries.numel())
+
+
+class _InBlocks(torch.autograd.Function):
+    """Compares a few candidates at a time, and again for their gradients, so no terms are kept."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, compare: Callable[[Tensor, Tensor], Tensor], queries: Tensor, candidates: Tensor
+    ) -> Tensor:
+        ctx.compare = compare
+        ctx.save_for_backward(queries, candidates)
+        blocks = candidates.split(_block_size(queries), dim=-2)
+        return torch.cat([compare(queries, block) for block in blocks], dim=-1)
+
+    @staticmethod
+    def backward(ctx: Any, slopes: Tensor) -> tuple[None, Tensor, Tensor]:
+        queries, candidates = (tensor.detach() for tensor in ctx.saved_tensors)
+        size, to_queries, to_blocks = _block_size(queries), torch.zeros_like(queries), []
+        for block, slope in zip(candidates.split(size, -2), slopes.split(size, -1), strict=True):
+            leaves = queries.requires_grad_(), block.detach().requires_grad_()
+            with torch.enable_grad():
+                found = torch.autograd.grad(ctx.compare(*leaves), leaves, slope)
+            to_queries += found[0]
+            to_blocks.append(found[1])
+        return None, to_queries, torch.cat(to_blocks, dim=-2)
 
 
 class Dot(Comparator):
@@ -58,7 +96,9 @@ class L1(Comparator):
         return -(queries - candidates).abs().sum(-1)
 
     def matrix(self, queries: Tensor, candidates: Tensor) -> Tensor:
-        return -torch.cdist(queries, candidates, p=1)
+        # `cdist` keeps no terms, except that on a GPU its gradient lays them all out.
+        blocks = [candidates] if queries.is_cpu else candidates.split(_block_size(queries), dim=-2)
+        return -torch.cat([torch.cdist(queries, block, p=1) for block in blocks], dim=-1)
 
 
 class L2(Comparator):

@@ -9,7 +9,7 @@ import torch
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
 from embedlab.core.manifest import read_array, read_json
-from embedlab.kge.graph import Graph, is_among
+from embedlab.kge.graph import Graph
 from embedlab.kge.models import MODELS
 from embedlab.kge.trained import TrainedModel
 from embedlab.kge.weights import Weights
@@ -52,8 +52,7 @@ def import_dglke(folder: Path, graph: Graph) -> TrainedModel:
         model, torch.tensor(entities), torch.tensor(relations), torch.ones(1, 1), False
     )
     settings = {"model": name, "norm": norm, "dim": model.dim, "margin": gamma, "reciprocal": False}
-    learnt = is_among(graph.facts, graph.train)
-    return TrainedModel(weights, graph.labels, graph.facts, learnt, settings)
+    return TrainedModel(weights, graph.labels, [graph.train], graph.held_out(), settings)
 
 
 def _read_config(folder: Path) -> tuple[str, int, float]:

@@ -1,58 +1,59 @@
 """Warnings of labels that were read as written, but probably not as meant."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
 
 from embedlab.core.errors import located
+from embedlab.core.names import text_array
 from embedlab.kge.settings import PrepareSettings
-from embedlab.kge.triple_files import TripleReader
+from embedlab.kge.triple_files import Reading
 
 log = logging.getLogger(__name__)
 
-_NO_VALUE = frozenset(["-", "NA", "N/A", "#N/A", "NULL", "null", "None", "NaN", "nan"])
+_NO_VALUE = ["-", "NA", "N/A", "#N/A", "NULL", "null", "None", "NaN", "nan"]
 
 
-def warn_of_doubts(reader: TripleReader, settings: PrepareSettings) -> None:
-    seen = reader.first_seen
+def warn_of_doubts(reading: Reading, settings: PrepareSettings) -> None:
+    entities, relations = reading.entities.array, reading.relations.array
+    labels = pa.chunked_array([entities, relations])
     _warn(
-        seen,
-        lambda label: label != label.strip(),
+        reading,
+        labels.filter(compute.not_equal(labels, compute.utf8_trim_whitespace(labels))).unique(),
         "keeps the space around it",
         "To remove such spaces, set `trim: true`.",
     )
-    if all(label[0] == label[-1] == '"' for label in reader.relations):
-        _warn(
-            seen,
-            reader.relations.__contains__,
-            "keeps its quotes",
-            "They are syntax only with commas or semicolons.",
-        )
+    if all(label[0] == label[-1] == '"' for label in reading.relations):
+        remedy = "They are syntax only with commas or semicolons."
+        _warn(reading, relations, "keeps its quotes", remedy)
     if settings.pairs:
         _warn(
-            seen,
-            _NO_VALUE.__contains__,
+            reading,
+            entities.filter(compute.is_in(entities, text_array(_NO_VALUE))),
             "is read as an entity",
             "If it means no value, list it under `missing`.",
         )
         for pair in settings.pairs:
-            if pair.relation not in reader.relations:
+            if pair.relation not in reading.relations:
                 log.warning(
                     f"No row has both {pair.head} and {pair.tail}, so {pair.relation} is left out."
                 )
-    types = Counter(label for labels in reader.types.values() for label in labels)
-    _warn(
-        seen,
-        lambda label: types[label] > 1 and label.isdigit(),
-        "is one entity with several types",
-        "If those are different things, put a letter before the ids of each type.",
-    )
+    if reading.types:
+        types = np.bincount(np.concatenate([*reading.types.values()]))
+        shared = entities.take(np.flatnonzero(types > 1))
+        _warn(
+            reading,
+            shared.filter(compute.utf8_is_digit(shared)),
+            "is one entity with several types",
+            "If those are different things, put a letter before the ids of each type.",
+        )
 
 
-def _warn(
-    seen: Mapping[str, tuple[Path, int]], applies: Callable[[str], bool], doubt: str, remedy: str
-) -> None:
-    if labels := [*filter(applies, seen)]:
+def _warn(reading: Reading, labels: Any, doubt: str, remedy: str) -> None:
+    if len(labels):
+        label, path, line = reading.locate(labels)
         others = f" (one of {len(labels):,} such labels)" if len(labels) > 1 else ""
-        log.warning(located(f"{labels[0]!r} {doubt}{others}. {remedy}", *seen[labels[0]]))
+        log.warning(located(f"{label!r} {doubt}{others}. {remedy}", path, line))

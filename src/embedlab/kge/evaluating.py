@@ -15,14 +15,18 @@ from embedlab.core.errors import EmbedlabError
 from embedlab.core.fingerprints import fingerprint
 from embedlab.core.reporter import SILENT, Metrics, Reporter, metric_word, prefixed
 from embedlab.kge.engines import engine_for
-from embedlab.kge.graph import Graph, Labels, Triples, distinct_rows, is_among
+from embedlab.kge.graph import SPLITS, Graph
+from embedlab.kge.labels import Labels
 from embedlab.kge.model import Side
-from embedlab.kge.ranking import Ranker, Ranks
+from embedlab.kge.ranking import Ranker, Ranks, draw_rivals, draw_triples
 from embedlab.kge.scoring import Scorer
-from embedlab.kge.splitting import unseen_in
 from embedlab.kge.trained import TrainedModel
+from embedlab.kge.triples import Triples, is_among, unseen_in
 
 log = logging.getLogger(__name__)
+
+_SLOW_SCORES = 10**10
+"""A minute or more, on a few cores."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,8 @@ def evaluate(
     splits: Sequence[str] = ("valid", "test"),
     candidates: str | list[str] | None = None,
     relations: Sequence[str] | None = None,
+    sample_candidates: int | None = None,
+    sample_queries: int | None = None,
     device: str = "cpu",
     engine: str | None = None,
     reporter: Reporter = SILENT,
@@ -48,23 +54,22 @@ def evaluate(
     """Rank both ends of each triple against all entities, filtered by all known facts.
 
     `candidates`, a type or a list of entities, keeps to the queries that those entities answer,
-    and to them as rivals. `relations` keeps to the triples of those. Either changes the metrics'
-    names, so that they are never mistaken for the full figures.
+    and to them as rivals. `relations` keeps to the triples of those. `sample_candidates` and
+    `sample_queries` keep to fixed samples of that size. Each changes the metrics' names, so that
+    they are never mistaken for the full figures.
     """
     labels = model.labels.with_types_of(graph.labels)
-    weights = model.weights.to(find_device(device))
-    scorer = Scorer(engine_for(weights, engine))
-    facts = np.concatenate([model.facts, labels.translated(graph.facts, graph.labels)])
-    facts = facts[(facts >= 0).all(axis=1)]
-    ranker = Ranker(facts[distinct_rows(facts)])
-    learnt, train = model.facts[model.learnt], labels.translated(graph.train, graph.labels)
-    if graph.drawn and is_among(train, learnt).mean() < 0.5:
+    scorer = Scorer(engine_for(model.weights.computed_on(find_device(device)), engine))
+    train, *held_out = (labels.translated(graph.split(name), graph.labels) for name in SPLITS)
+    facts = [*(part for part in model.facts if part is not train), train, *held_out]
+    if graph.drawn and is_among(train[:: 1 + len(train) // 10**5], *model.learnt).mean() < 0.5:
         log.info("The model was not trained on this data, so all of it is ranked, as `test`.")
-        graph, splits = replace(graph, train=train[:0], test=graph.facts), ["test"]
+        graph, splits = replace(graph, train=train[:0], test=graph.facts()), ["test"]
         train = graph.train
     among = None if candidates is None else labels.among(candidates)
     kept = None if relations is None else [labels.relation(name) for name in relations]
-    restriction = restriction_name(candidates, relations)
+    rivals, sampling = draw_rivals(len(labels.entities), among, sample_candidates)
+    ranker = Ranker(scorer, facts, rivals)
 
     metrics: Metrics = {}
     rows, fingerprints = [], {}
@@ -75,25 +80,32 @@ def evaluate(
         chosen = np.ones(len(own), bool) if kept is None else np.isin(triples[:, 1], kept)
         _refuse_unknown(own[chosen], triples[chosen], graph.labels, split)
         # The graph's own leaks are reported with it, and stay, so that its figures compare.
-        met = chosen & is_among(triples, learnt) & ~is_among(triples, train)
+        met = chosen & is_among(triples, *model.learnt)
+        met[met.copy()] = ~is_among(triples[met], train)
         if met.any():
             log.warning(f"{met.sum():,} {split} triples are left out: the model learnt them.")
-        chosen &= ~met
-        ranks = ranker.rank(scorer, triples[chosen], among, reporter)
+        triples, samples = triples[chosen & ~met], sampling
+        if sample_queries is not None and sample_queries < 2 * len(triples):
+            triples = draw_triples(triples, sample_queries // 2)
+            samples += f"/sampled_queries.{sample_queries}"
+        name = split + samples + restriction_name(candidates, relations)
+        if rivals is None and 2 * len(triples) * len(labels.entities) > _SLOW_SCORES:
+            log.info(f"Ranking all of {split}. `sample_candidates` or `sample_queries` is quicker.")
+        ranks = ranker.rank(triples, among, reporter)
         if not len(ranks.ranks):
             log.warning("The %s split has nothing to rank, so it is skipped.", split)
             continue
         found = ranks.metrics() | {
             "queries": len(ranks.ranks),
-            "unseen_triples": int(unseen_in(learnt, triples[chosen], labels).sum()),
+            "unseen_triples": int(unseen_in(model.learnt, triples).sum()),
             "seconds": time.perf_counter() - start,
         }
-        metrics |= prefixed(split + restriction, found)
-        fingerprints[split + restriction] = fingerprint(
+        metrics |= prefixed(name, found)
+        fingerprints[name] = fingerprint(
             (labels.entities[h], labels.relations[r], labels.entities[t])
-            for h, r, t in triples[chosen].tolist()
+            for h, r, t in triples.tolist()
         )
-        rows += [{"split": split} | row for row in _breakdown(ranks, labels)]
+        rows += [{"split": split + samples} | row for row in _breakdown(ranks, labels)]
     return Evaluation(metrics, rows, fingerprints)
 
 

@@ -1,8 +1,9 @@
 """Several processes that train one table without locks."""
 
+import itertools
 import multiprocessing
+import pickle
 import signal
-import tempfile
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
@@ -12,8 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from embedlab.core.atomic import scratch_folder
+from embedlab.core.blocks import write_array
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fitting import Work
+from embedlab.core.manifest import read_array
+from embedlab.core.mapped import WINDOW_BYTES, streamed
 from embedlab.kge.batches import Sampler
 from embedlab.kge.recipes import Recipe
 from embedlab.kge.stepping import Stepper
@@ -63,12 +68,9 @@ def hogwild(
     context = multiprocessing.get_context("spawn")
     threads = max(1, torch.get_num_threads() // workers)
     with ExitStack() as stack:
-        with tempfile.TemporaryDirectory(prefix="embedlab-", ignore_cleanup_errors=True) as name:
-            folder = Path(name)
-            for key, tensor in weights.tensors().items():
-                np.save(folder / f"{key}.npy", tensor.numpy())
-                np.save(folder / f"{key}_state.npy", np.zeros(len(tensor), np.float32))
-            pipes = []
+        with scratch_folder() as folder:
+            _share(weights, folder)
+            packed, pipes = _pack(sampler, folder), []
             for _ in range(workers):
                 ours, theirs = context.Pipe()
                 process = context.Process(target=_work, args=(theirs, threads), daemon=True)
@@ -80,12 +82,37 @@ def hogwild(
                 pipes.append(stack.enter_context(ours))
             for pipe in pipes:
                 with _noticing_death():
-                    pipe.send((folder, weights.model, weights.reciprocal, sampler, recipe, engine))
+                    pipe.send((folder, weights.model, weights.reciprocal, packed, recipe, engine))
             for pipe in pipes:
                 _receive(pipe)
             tensors, state = _mapped(folder)
         # The files are deleted but still mapped, so not even a kill leaves them behind.
-        yield Crew(pipes, sampler.stretches, weights.with_tensors(**tensors), state)
+        weights = weights.with_tensors(**tensors)  # the first copy can go
+        yield Crew(pipes, sampler.stretches, weights, state)
+
+
+def _pack(sampler: Sampler, folder: Path) -> bytes:
+    """Its long arrays go to files, which the workers share, rather than through each pipe."""
+    paths = (folder / f"sampler_{number}.npy" for number in itertools.count())
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if not (small := buffer.raw().nbytes <= WINDOW_BYTES):
+            write_array(next(paths), np.frombuffer(buffer.raw(), np.uint8))
+        return small
+
+    return pickle.dumps(sampler, 5, buffer_callback=stays_inside)
+
+
+def _unpack(packed: bytes, folder: Path) -> Sampler:
+    arrays = (streamed(read_array(folder / f"sampler_{n}.npy")) for n in itertools.count())
+    sampler: Sampler = pickle.loads(packed, buffers=arrays)
+    return sampler
+
+
+def _share(weights: Weights, folder: Path) -> None:
+    for name, tensor in weights.tensors().items():
+        write_array(folder / f"{name}.npy", tensor.numpy())
+        np.save(folder / f"{name}_state.npy", np.zeros(len(tensor), np.float32))
 
 
 def _mapped(folder: Path) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
@@ -100,10 +127,12 @@ def _work(pipe: Connection, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
     torch.set_num_threads(threads)
     with suppress(EOFError, ConnectionError):  # the parent has gone
-        folder, model, reciprocal, sampler, recipe, engine = pipe.recv()
+        folder, model, reciprocal, packed, recipe, engine = pipe.recv()
         tensors, state = _mapped(folder)
-        weights = Weights(model, reciprocal=reciprocal, **tensors)
-        stepper = Stepper(weights, sampler, recipe, engine, state)
+        weights = Weights(
+            model, tensors["entities"], tensors["relations"], tensors["scale"], reciprocal
+        )
+        stepper = Stepper(weights, _unpack(packed, folder), recipe, engine, state)
         pipe.send(Work(0.0, 0))
         while True:
             pipe.send(stepper.train_stretch(*pipe.recv()))

@@ -1,10 +1,17 @@
 """DGL-KE's maps between integer ids and labels."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from embedlab.core.delimited import read_mapping
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from embedlab.core.columns import whole_columns
+from embedlab.core.delimited import open_mapping
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.names import Names
 
 _NAMES = {
     "entity": ("entities.tsv", "entities.dict"),
@@ -22,45 +29,44 @@ def find_id_maps(files: list[Path]) -> dict[str, Path]:
     }
 
 
-def read_id_map(path: Path, encoding: str) -> list[str]:
+def read_id_map(path: Path, encoding: str) -> Names:
     """The labels in the order of their ids, from `id<TAB>label` lines or the reverse."""
-    rows = list(read_mapping(path, encoding, headers=("id index", "label name entity relation")))
-    lines, left, right = ([row[column] for row in rows] for column in range(3))
-    ids = [str(number) for number in range(len(rows))]
-    readings = {
-        tuple(map(dict(zip(keys, labels, strict=True)).__getitem__, ids))
+    headers = ("id index", "label name entity relation")
+    lines, left, right = whole_columns(*open_mapping(path, encoding, headers))
+    ids = _numbers(len(left))
+    readings = [
+        (labels, Names(labels.take(order)))
         for keys, labels in ((left, right), (right, left))
-        if set(keys) == set(ids)
-    }
-    if len(readings) != 1:
+        if ((order := Names(keys).ids(ids)) >= 0).all()
+    ]
+    if not readings or readings[0][1] != readings[-1][1]:
         problem = "both columns hold" if readings else "neither column holds"
         message = (
-            f"{problem} the ids 0 to {len(rows) - 1}. An id map has each id once, and labels. "
+            f"{problem} the ids 0 to {len(ids) - 1}. An id map has each id once, and labels. "
             "If this is no id map, rename it."
         )
         raise EmbedlabError(message, path)
-    labels = [str(label) for label in readings.pop()]
-    if len(set(labels)) < len(labels):
-        seen: set[object] = set()
-        for line, label in zip(lines, right if set(left) == set(ids) else left, strict=True):
-            if label in seen:
-                raise EmbedlabError(f"{label!r} has two ids.", path, int(line))
-            seen.add(label)
+    written, labels = readings[0]
+    # Labels are numbered as they first appear, so a repeat is the first to fall behind its row.
+    for row in np.flatnonzero(written.dictionary_encode().indices.to_numpy() < np.arange(len(ids))):
+        raise EmbedlabError(f"{written[row].as_py()!r} has two ids.", path, int(lines[row]))
     return labels
 
 
 def resolve(
-    cells: Collection[str], labels: list[str], path: Path, seen: Mapping[str, tuple[Path, int]]
-) -> list[int]:
+    cells: Names, labels: Names, path: Path, locate: Callable[[Any], tuple[str, Path, int]]
+) -> NDArray[np.int32]:
     """The id of each of the triples' `cells`, which are all ids or all labels of the map."""
-    by_label = {label: index for index, label in enumerate(labels)}
-    by_id = {str(index): index for index in range(len(labels))}
-    readings = [[ids.get(cell, -1) for cell in cells] for ids in (by_label, by_id)]
-    best = min(readings, key=lambda reading: reading.count(-1))
-    if -1 in best:
-        cell = list(cells)[best.index(-1)]
-        raise EmbedlabError(f"{cell!r} is not in {path.name}.", *seen[cell])
-    if all(-1 not in reading for reading in readings) and readings[0] != readings[1]:
+    readings = [names.ids(cells) for names in (labels, _numbers(len(labels)))]
+    best = min(readings, key=lambda reading: int((reading < 0).sum()))
+    if (best < 0).any():
+        cell, source, line = locate(cells.array.filter(best < 0))
+        raise EmbedlabError(f"{cell!r} is not in {path.name}.", source, line)
+    if all((reading >= 0).all() for reading in readings) and (readings[0] != readings[1]).any():
         message = "the triples could hold this map's ids or its labels, which are numbers too."
         raise EmbedlabError(f"{message} Put a letter before each label.", path)
     return best
+
+
+def _numbers(count: int) -> Names:
+    return Names(pa.array(np.arange(count)).cast(pa.large_string()))

@@ -135,6 +135,8 @@ MODELS: dict[str, type[Model]] = {
     model.__name__.lower(): model
     for model in (ComplEx, DistMult, RESCAL, RotatE, PRotatE, TransE, TransH, TransR, TransD)
 }
+NORMED = ("transe", "transh", "transr", "transd")
+"""The models whose distance `norm` chooses."""
 
 
 def model_class(name: str) -> type[Model]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats, Ids
 from embedlab.kge.answers import KnownAnswers, ends
-from embedlab.kge.graph import Labels, Triples
+from embedlab.kge.labels import Labels
 from embedlab.kge.model import Side
-from embedlab.kge.scoring import Scorer
+from embedlab.kge.scoring import PASS_QUERIES, Scorer, in_blocks
+from embedlab.kge.triples import Triples, is_among
 
 ASKED = -1
 _HEAD, _RELATION, _TAIL = range(3)
@@ -61,7 +62,7 @@ class Prediction:
 
 
 class _Answers(NamedTuple):
-    """One query's candidates, in any order."""
+    """Some of one query's candidates."""
 
     position: int
     ids: Ids
@@ -70,7 +71,7 @@ class _Answers(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, scorer: Scorer, labels: Labels, facts: Triples) -> None:
+    def __init__(self, scorer: Scorer, labels: Labels, facts: Sequence[Triples]) -> None:
         self._scorer, self._labels, self._facts = scorer, labels, facts
 
     def predict(
@@ -90,12 +91,21 @@ class Predictor:
             if part == _RELATION:
                 answered = self._relations(table, positions, relations)
             else:
-                answered = self._entities(table, positions, Side.TAIL if part else Side.HEAD, among)
+                side = Side.TAIL if part else Side.HEAD
+                answered = (
+                    answers
+                    for block in in_blocks(positions, PASS_QUERIES)
+                    for answers in self._entities(table, block, side, among)
+                )
+            best: dict[int, _Answers] = {}
             for answers in answered:
-                best = _best(answers, top, include_known)
-                found[answers.position] = [
-                    self._prediction(queries[answers.position], rank, answers, index)
-                    for rank, index in enumerate(best, start=1)
+                best[answers.position] = _best(
+                    answers, best.get(answers.position), top, include_known
+                )
+            for position, answers in best.items():
+                found[position] = [
+                    self._prediction(queries[position], index + 1, answers, index)
+                    for index in range(len(answers.ids))
                 ]
         for answers in self._triples(table, np.flatnonzero((table != ASKED).all(axis=1))):
             found[answers.position] = [
@@ -106,17 +116,16 @@ class Predictor:
     def _entities(
         self, table: Triples, positions: Ids, side: Side, among: Ids | None
     ) -> Iterator[_Answers]:
-        if not len(positions):
-            return
         anchors, relations, _ = ends(table[positions], side)
-        index = KnownAnswers(*ends(self._facts_about(anchors), side))
-        starts, stops = index.spans(anchors, relations)
-        ids = np.arange(len(self._labels.entities)) if among is None else among
-        for block, values in self._scorer.candidates(anchors, relations, side, among):
-            scores = self._scorer.as_scores(values).T.contiguous().cpu().numpy()
-            for query, row in zip(block, scores, strict=True):
-                known = np.isin(ids, index.answers[starts[query] : stops[query]])
-                yield _Answers(positions[query], ids, row, known)
+        facts = KnownAnswers(self._facts, anchors, relations, side, among)
+        queries = self._scorer.ask(anchors, relations, side)
+        for ids, rows in self._scorer.candidates(among):
+            for block, values in queries.against(rows):
+                scores = self._scorer.as_scores(values).T.contiguous().cpu().numpy()
+                known = np.zeros(scores.shape, bool)
+                known.T[facts.cells(ids, block)] = True
+                for query, position in enumerate(positions[block]):
+                    yield _Answers(position, ids, scores[query], known[query])
 
     def _relations(self, table: Triples, positions: Ids, among: Ids | None) -> Iterator[_Answers]:
         ids = np.arange(len(self._labels.relations)) if among is None else among
@@ -125,22 +134,15 @@ class Predictor:
             triples = np.repeat(table[block], len(ids), axis=0)
             triples[:, _RELATION] = np.tile(ids, len(block))
             scores = self._scorer.triples(triples).reshape(len(block), -1)
-            known = self._are_facts(triples).reshape(len(block), -1)
+            known = is_among(triples, *self._facts).reshape(len(block), -1)
             yield from (_Answers(p, ids, scores[i], known[i]) for i, p in enumerate(block))
 
     def _triples(self, table: Triples, positions: Ids) -> Iterator[_Answers]:
         triples = table[positions]
         tails = triples[:, _TAIL, None].astype(np.int64)
-        scores, known = self._scorer.triples(triples)[:, None], self._are_facts(triples)[:, None]
+        scores = self._scorer.triples(triples)[:, None]
+        known = is_among(triples, *self._facts)[:, None]
         return (_Answers(p, tails[i], scores[i], known[i]) for i, p in enumerate(positions))
-
-    def _facts_about(self, entities: NDArray[np.integer]) -> Triples:
-        facts: Triples = self._facts[np.isin(self._facts[:, ::2], entities).any(axis=1)]
-        return facts
-
-    def _are_facts(self, triples: Triples) -> NDArray[np.bool_]:
-        facts = set(map(tuple, self._facts_about(triples[:, _HEAD]).tolist()))
-        return np.array([tuple(triple) in facts for triple in triples.tolist()], dtype=bool)
 
     def _prediction(
         self, query: Query, rank: int | None, answers: _Answers, index: int
@@ -155,14 +157,21 @@ class Predictor:
         return Prediction(head, relation, tail, rank, label, score, bool(answers.known[index]))
 
 
-def _best(answers: _Answers, top: int, include_known: bool) -> list[int]:
-    """Places among the answers, best first. Of equal scores, the earlier comes first."""
+def _best(answers: _Answers, earlier: _Answers | None, top: int, include_known: bool) -> _Answers:
+    """The `top` of both, best first. Of equal scores, the earlier comes first."""
     if np.isnan(answers.scores).any():
         raise EmbedlabError("the model gives scores that are not numbers.")
     places = np.flatnonzero(~answers.known | include_known)
-    costs = -answers.scores[places]
     if len(places) > top:
-        close = costs <= np.partition(costs, top - 1)[top - 1]
-        places, costs = places[close], costs[close]
-    best: list[int] = places[np.argsort(costs, kind="stable")[:top]].tolist()
-    return best
+        costs = -answers.scores[places]
+        places = places[costs <= np.partition(costs, top - 1)[top - 1]]
+    columns: list[NDArray[Any]] = [
+        answers.ids[places],
+        answers.scores[places],
+        answers.known[places],
+    ]
+    if earlier is not None:
+        before: list[NDArray[Any]] = [earlier.ids, earlier.scores, earlier.known]
+        columns = [np.concatenate(both) for both in zip(before, columns, strict=True)]
+    order = np.argsort(-columns[1], kind="stable")[:top]
+    return _Answers(answers.position, *(column[order] for column in columns))

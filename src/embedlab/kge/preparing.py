@@ -3,22 +3,30 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pyarrow import compute
 
-from embedlab.core.delimited import read_mapping
+from embedlab.core.blocks import row_blocks
+from embedlab.core.columns import mask, whole_columns
+from embedlab.core.delimited import open_mapping
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import kind_of
+from embedlab.core.names import Names
 from embedlab.core.splits import data_files, given_splits
 from embedlab.kge import id_maps
 from embedlab.kge.doubts import warn_of_doubts
-from embedlab.kge.graph import SPLITS, Graph, Labels, distinct_rows, ids_among, renumbered
+from embedlab.kge.graph import SPLITS, Graph
+from embedlab.kge.labels import Labels
 from embedlab.kge.settings import PrepareSettings
 from embedlab.kge.splitting import draw_splits
-from embedlab.kge.triple_files import Read, TripleReader
+from embedlab.kge.triple_files import Read, Reading, read_splits
+from embedlab.kge.triples import distinct, distinct_rows, renumbered
 
 log = logging.getLogger(__name__)
 
@@ -35,17 +43,18 @@ def read_graph(source: str | os.PathLike[str], settings: PrepareSettings | None 
         return graph
 
     splits, maps = _sort_files(source, settings)
-    reader = TripleReader(settings)
-    read = {name: reader.read(splits.get(name, [])) for name in SPLITS}
-    if not len(read["train"].triples):
+    reading = read_splits({name: splits.get(name, []) for name in SPLITS}, settings)
+    if not len(reading.splits["train"].triples):
         raise EmbedlabError("found no triples to train on.", source)
-    warn_of_doubts(reader, settings)
-    entities, entity_ids = _number(reader.entities, maps.get("entity"), reader, settings)
-    relations, relation_ids = _number(reader.relations, maps.get("relation"), reader, settings)
-    ids_of_cells = dict(zip(reader.entities, entity_ids.tolist(), strict=True))
-    types = {name: {ids_of_cells[c] for c in cells} for name, cells in reader.types.items()}
+    warn_of_doubts(reading, settings)
+    number = partial(_number, reading=reading, encoding=settings.encoding)
+    entities, entity_ids = number(reading.entities, maps.get("entity"), ["head", "tail"])
+    relations, relation_ids = number(reading.relations, maps.get("relation"), ["relation"])
+    types = [(name, entity_ids[cells]) for name, cells in reading.types.items()]
     labels = Labels(entities, relations, _add_types(types, entities, settings))
-    train, valid, test = (_renumbered(read[name], entity_ids, relation_ids) for name in SPLITS)
+    train, valid, test = (
+        _renumbered(reading.splits.pop(name), entity_ids, relation_ids) for name in SPLITS
+    )
     if len(splits) == 1:
         train, valid, test = _split(train, labels, settings)
     triples = train.triples, valid.triples, test.triples
@@ -86,19 +95,23 @@ def _names(files: list[Path]) -> str:
 
 
 def _number(
-    cells: Mapping[str, int], id_map: Path | None, reader: TripleReader, settings: PrepareSettings
-) -> tuple[list[str], NDArray[np.int32]]:
+    cells: Names, id_map: Path | None, parts: Sequence[str], *, reading: Reading, encoding: str
+) -> tuple[Names, NDArray[np.int32]]:
     """The labels, sorted or in the id map's order, and the place of each cell among them."""
     if id_map is None:
-        labels = sorted(cells)
-        return labels, ids_among(cells, {label: index for index, label in enumerate(labels)})
-    labels = id_maps.read_id_map(id_map, settings.encoding)
-    return labels, np.array(id_maps.resolve(cells, labels, id_map, reader.first_seen), np.int32)
+        order, places = compute.sort_indices(cells.array), np.empty(len(cells), np.int32)
+        places[order.to_numpy()] = np.arange(len(cells))
+        return Names(cells.array.take(order)), places
+    labels = id_maps.read_id_map(id_map, encoding)
+    return labels, id_maps.resolve(cells, labels, id_map, partial(reading.locate, parts=parts))
 
 
 def _renumbered(read: Read, entities: NDArray[np.int32], relations: NDArray[np.int32]) -> Read:
-    triples = renumbered(read.triples, entities, relations)
-    return Read(triples, read.weights).select(distinct_rows(triples, read.weights))
+    for _, block in row_blocks(read.triples):
+        block[:] = renumbered(block, entities, relations)
+    if read.weights is None:
+        return Read(distinct(read.triples), None)
+    return read.select(distinct_rows(*read))
 
 
 def _split(read: Read, labels: Labels, settings: PrepareSettings) -> tuple[Read, Read, Read]:
@@ -106,36 +119,43 @@ def _split(read: Read, labels: Labels, settings: PrepareSettings) -> tuple[Read,
     return read.select(~(valid | test)), read.select(valid), read.select(test)
 
 
+_Typed = list[tuple[str, NDArray[np.int32]]]
+
+
 def _add_types(
-    types: dict[str, set[int]], entities: list[str], settings: PrepareSettings
-) -> dict[str, list[int]]:
+    typed: _Typed, entities: Names, settings: PrepareSettings
+) -> dict[str, NDArray[np.int32]]:
     if mark := settings.type_separator:
-        if not any(mark in label for label in entities):
+        marked = np.flatnonzero(mask(compute.match_substring(entities.array, mark)))
+        if not len(marked):
             raise EmbedlabError(f"no entity's label holds the `type_separator` {mark!r}.")
-        for index, label in enumerate(entities):
-            if mark in label:
-                types.setdefault(label.partition(mark)[0], set()).add(index)
+        pieces = compute.split_pattern(entities.array.take(marked), mark, max_splits=1)
+        typed += _by_name(compute.list_element(pieces, 0), marked.astype(np.int32))
     if settings.types:
-        for name, index in _read_types(settings.types, entities, settings):
-            types.setdefault(name, set()).add(index)
-    return {name: sorted(types[name]) for name in sorted(types) if name}
+        typed += _read_types(settings.types, entities, settings)
+    types: dict[str, list[NDArray[np.int32]]] = {}
+    for name, ids in typed:
+        types.setdefault(name, []).append(ids)
+    return {name: np.unique(np.concatenate(types[name])) for name in sorted(types) if name}
 
 
-def _read_types(
-    path: Path, entities: list[str], settings: PrepareSettings
-) -> list[tuple[str, int]]:
-    ids = {label: index for index, label in enumerate(entities)}
+def _by_name(names: Any, entities: NDArray[np.int32]) -> _Typed:
+    encoded = names.dictionary_encode()
+    kinds = encoded.indices.to_numpy()
+    groups = np.split(entities[kinds.argsort()], np.bincount(kinds).cumsum()[:-1])
+    return list(zip(encoded.dictionary.to_pylist(), groups, strict=True))
+
+
+def _read_types(path: Path, entities: Names, settings: PrepareSettings) -> _Typed:
     headers = ("entity label id node name", "type kind class category entity_type")
-    typed, unknown = [], []
-    for line, label, name in read_mapping(path, settings.encoding, headers=headers):
-        if (index := ids.get(label, ids.get(label.strip()))) is None:
-            unknown.append((line, label))
-        else:
-            typed.append((name.strip(), index))
-    if not typed:
+    lines, labels, names = whole_columns(*open_mapping(path, settings.encoding, headers))
+    ids = entities.ids(Names(labels))
+    if len(unknown := np.flatnonzero(ids < 0)):
+        ids[unknown] = entities.ids(Names(compute.utf8_trim_whitespace(labels.take(unknown))))
+    if (ids < 0).all():
         raise EmbedlabError("the first column names no entity of the graph.", path)
-    if unknown:
-        line, label = unknown[0]
+    if len(unknown := np.flatnonzero(ids < 0)):
+        label, line = labels[unknown[0]].as_py(), int(lines[unknown[0]])
         message = f"{label!r} is not in the graph. {len(unknown):,} such rows are skipped."
         log.warning(located(message, path, line))
-    return typed
+    return _by_name(compute.utf8_trim_whitespace(names.filter(ids >= 0)), ids[ids >= 0])

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from embedlab.core.delimited import column_key, open_table, read_mapping
 from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.names import Names
 from embedlab.core.text import read_labels
-from embedlab.kge.graph import Labels
 from embedlab.kge.headers import PARTS, header_roles, named_parts
+from embedlab.kge.labels import Labels
 from embedlab.kge.predicting import Query
 from embedlab.kge.settings import AnswerSettings
 
@@ -19,9 +20,7 @@ def read_queries(path: Path, labels: Labels, encoding: str) -> list[Query]:
 
     def is_header(names: list[str]) -> bool:
         named = [names[columns[0]] for columns in named_parts(names).values()]
-        unknown = not any(
-            name in labels.entity_ids or name in labels.relation_ids for name in named
-        )
+        unknown = not any(name in labels.entities or name in labels.relations for name in named)
         return len(named) >= 2 and (unknown or len(named) == min(len(names), 3))
 
     table = open_table(path, widths=[3], is_header=is_header, encoding=encoding)
@@ -31,7 +30,7 @@ def read_queries(path: Path, labels: Labels, encoding: str) -> list[Query]:
         head, relation, tail = (
             _label(cells[at[part]] if part in at else "", ids)
             for part, ids in zip(
-                PARTS, (labels.entity_ids, labels.relation_ids, labels.entity_ids), strict=True
+                PARTS, (labels.entities, labels.relations, labels.entities), strict=True
             )
         )
         queries.append(Query.of(labels, head, relation, tail, path, line))
@@ -40,7 +39,7 @@ def read_queries(path: Path, labels: Labels, encoding: str) -> list[Query]:
     return queries
 
 
-def _label(cell: str, known: dict[str, int]) -> str | None:
+def _label(cell: str, known: Names) -> str | None:
     if cell in known:
         return cell
     return None if cell.strip() in ("", "?") else cell.strip()
@@ -61,7 +60,7 @@ def choose_candidates(settings: AnswerSettings, labels: Labels) -> str | list[st
 
 def _read_candidates(path: Path, labels: Labels, encoding: str) -> list[str]:
     """One entity a line, perhaps under a header and a title."""
-    known = labels.entity_ids
+    known = labels.entities
     lines = {_cell(text, known): line for text, line in read_labels(path, encoding).items()}
     above = takewhile(lambda label: label not in known, lines)
     header = max(
@@ -75,7 +74,7 @@ def _read_candidates(path: Path, labels: Labels, encoding: str) -> list[str]:
     return found
 
 
-def _cell(text: str, known: dict[str, int]) -> str:
+def _cell(text: str, known: Names) -> str:
     """A spreadsheet saves a column with empty cells after it, and quotes around commas."""
     if text in known:
         return text

@@ -1,18 +1,21 @@
 """Filtered ranking: where the true answer comes among its rivals."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Ids
 from embedlab.core.reporter import SILENT, Metrics, Reporter
-from embedlab.kge.answers import KnownAnswers, ends
-from embedlab.kge.graph import Triples
+from embedlab.core.shards import row_count
+from embedlab.kge.answers import KnownAnswers, ends, spanned
 from embedlab.kge.model import Side
-from embedlab.kge.scoring import Scorer
+from embedlab.kge.scoring import PASS_QUERIES, Scorer, in_blocks
+from embedlab.kge.triples import KeySet, Triples
 
 
 @dataclass(frozen=True)
@@ -30,56 +33,105 @@ class Ranks:
 
 
 class Ranker:
-    """Ranks heads and tails. The other answers among `facts`, distinct triples, are no rivals."""
+    """Ranks heads and tails. The other answers among `facts` are no rivals.
 
-    def __init__(self, facts: Triples) -> None:
-        self._known = {side: KnownAnswers(*ends(facts, side)) for side in Side}
+    The rivals are the sorted entities `among`, or all. Each rank counts those in its own rows.
+    """
+
+    def __init__(self, scorer: Scorer, facts: Sequence[Triples], among: Ids | None = None) -> None:
+        self._scorer, self._facts, self._among = scorer, facts, among
+        self._group = scorer.weights.group
+        everyone = row_count(scorer.weights.entities, self._group)
+        self._candidates = everyone if among is None else len(among)
 
     def rank(
-        self,
-        scorer: Scorer,
-        triples: Triples,
-        among: Ids | None = None,
-        reporter: Reporter = SILENT,
+        self, triples: Triples, answers: Ids | None = None, reporter: Reporter = SILENT
     ) -> Ranks:
-        """Ties get their mean rank. With `among`, only queries answered by those entities count."""
-        entities = len(scorer.engine.weights.entities)
-        places = np.full(entities, -1)
-        places[slice(None) if among is None else among] = np.arange(
-            entities if among is None else len(among)
-        )
-        asked = {side: triples[places[ends(triples, side)[2]] >= 0] for side in Side}
+        """Ties get their mean rank. With `answers`, only the queries that those answer count."""
+        asked = {
+            side: triples if answers is None else triples[np.isin(ends(triples, side)[2], answers)]
+            for side in Side
+        }
         sides = np.repeat(list(asked), [len(chosen) for chosen in asked.values()])
-        ranks, start, done = np.empty(len(sides)), 0, 0
+        ranks, done, total = [np.empty(0)], 0, len(sides) * self._candidates
         for side, chosen in asked.items():
-            anchors, relations, answers = ends(chosen, side)
-            for block, values in scorer.candidates(anchors, relations, side, among):
-                queries, known = self._known[side].pairs(anchors[block], relations[block])
-                rivals = (known != answers[block][queries]) & (places[known] >= 0)
-                ranks[start + block] = _ranks(
-                    scorer, values, places[answers[block]], places[known[rivals]], queries[rivals]
-                )
-                done += len(block)
-                reporter.progress("ranking", done, len(ranks))
-            start += len(chosen)
+            for part in in_blocks(np.arange(len(chosen)), PASS_QUERIES):
+                counts = np.zeros((3, len(part)), np.int64)
+                for scored in self._count(chosen[part], side, counts):
+                    done += scored * self._group.size
+                    reporter.progress("ranking", min(done, total), total)
+                above, equal, below = self._group.sum(torch.from_numpy(counts)).numpy()
+                if (above + equal + below != self._candidates).any():
+                    raise EmbedlabError(
+                        "the model gives scores that are not finite, so nothing can be ranked. "
+                        "Train it with a lower `learning_rate`."
+                    )
+                ranks.append(1 + above + equal / 2)
         relations = np.concatenate([chosen[:, 1] for chosen in asked.values()]).astype(np.int64)
-        return Ranks(ranks, relations, sides)
+        return Ranks(np.concatenate(ranks), relations, sides)
+
+    def _count(self, triples: Triples, side: Side, counts: Ids) -> Iterator[int]:
+        """Add to `counts` [3, n] the rivals above, at and below each answer. Yields progress."""
+        scorer, engine = self._scorer, self._scorer.engine
+        anchors, relations, answers = ends(triples, side)
+        known = KnownAnswers([*self._facts, triples], anchors, relations, side, self._among)
+        queries, answer_rows = scorer.ask(anchors, relations, side), scorer.rows(answers)
+        truths, twins = queries.values_of(answer_rows), _Twins(answer_rows)
+        truths[~np.isfinite(truths)] = np.nan  # which nothing is above, at or below
+        for ids, rows in scorer.candidates(self._among):
+            twins.look_among(rows)
+            for positions, values in queries.against(rows):
+                truth = engine.tensor(truths[positions])
+                places, columns = map(engine.tensor, twins.cells(positions))
+                values[places, columns] = truth[columns]
+                places, columns = map(engine.tensor, known.cells(ids, positions))
+                values[places, columns] = truth.new_full((), -torch.inf)
+                counts[:, positions] += engine.count(values, truth).cpu().numpy()
+                yield values.numel()
 
 
-def _ranks(
-    scorer: Scorer, values: torch.Tensor, answers: Ids, known: Ids, known_for: Ids
-) -> NDArray[np.float64]:
-    """`values` is [candidates, queries]. Each `known[i]` is no rival in query `known_for[i]`."""
-    queries = len(answers)
-    # The truth is read from the same matrix as its rivals, so that rounding cannot hide a tie.
-    truths = values[torch.from_numpy(answers), torch.arange(queries)]
-    above, equal, below = scorer.engine.count(values, truths).cpu().numpy()
-    if (above + equal + below != len(values)).any() or not truths.isfinite().all():
-        raise EmbedlabError(
-            "the model gives scores that are not finite, so nothing can be ranked. "
-            "Train it with a lower `learning_rate`."
-        )
-    leads = values[torch.from_numpy(known), torch.from_numpy(known_for)] - truths[known_for]
-    filtered = np.bincount(known_for, (leads.sign().cpu().numpy() + 1) / 2, minlength=queries)
-    ranks: NDArray[np.float64] = 1 + above + (equal - 1) / 2 - filtered
-    return ranks
+class _Twins:
+    """Candidates whose rows equal an answer's. A matrix product may round their tie away."""
+
+    def __init__(self, answers: Tensor) -> None:
+        self._rows, self._kinds = np.unique(_as_bytes(answers), return_inverse=True)
+        self._starts = KeySet(_first_bits(answers))
+
+    def look_among(self, candidates: Tensor) -> None:
+        suspects = self._starts.find(_first_bits(candidates))[0]
+        rows = _as_bytes(candidates[torch.from_numpy(suspects).to(candidates.device)])
+        kinds = self._rows.searchsorted(rows).clip(max=len(self._rows) - 1)
+        equal = np.flatnonzero(self._rows[kinds] == rows)
+        equal = equal[kinds[equal].argsort()]
+        self._found, self._found_kinds = suspects[equal], kinds[equal]
+
+    def cells(self, positions: Ids) -> tuple[Ids, Ids]:
+        """Their rows and columns in a matrix of those candidates by the queries at `positions`."""
+        kinds, found = self._kinds[positions], self._found_kinds
+        places, columns = spanned(found.searchsorted(kinds), found.searchsorted(kinds, "right"))
+        return self._found[places], columns
+
+
+def _as_bytes(rows: Tensor) -> NDArray[np.void]:
+    return rows.cpu().numpy().view(np.dtype((np.void, 4 * rows.shape[1]))).ravel()
+
+
+def _first_bits(rows: Tensor) -> Ids:
+    return rows[:, 0].cpu().numpy().view(np.int32).astype(np.int64)
+
+
+def draw_rivals(entities: int, among: Ids | None, count: int | None) -> tuple[Ids | None, str]:
+    """`count` of the entities `among`, or of all, and what to add to the metrics' names for it.
+
+    The sample is the same for every model of a graph, so that their figures compare.
+    """
+    population = entities if among is None else len(among)
+    if count is None or count >= population:
+        return among, ""
+    drawn = np.sort(np.random.default_rng(0).choice(population, count, replace=False))
+    return drawn if among is None else among[drawn], f"/sampled_candidates.{count}"
+
+
+def draw_triples(triples: Triples, count: int) -> Triples:
+    """A fixed sample, whatever the seed of the training."""
+    return triples[np.random.default_rng(0).permutation(len(triples))[:count]]

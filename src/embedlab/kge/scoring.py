@@ -3,93 +3,114 @@
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from embedlab.core.jit import Floats, Ids
+from embedlab.core.shards import fetch
+from embedlab.core.tensors import pieces, take
 from embedlab.kge.answers import ends
 from embedlab.kge.engines.base import Engine
-from embedlab.kge.graph import Triples
 from embedlab.kge.model import Side
+from embedlab.kge.triples import Triples
 
 BLOCK_SCORES = 2**23
 """How many scores are held at once: 32 MB."""
 MAX_BLOCK_QUERIES = 256
+MAX_BLOCK_CANDIDATES = 2**16
+PASS_QUERIES = 2**13
+"""How many queries are answered in one pass over the table."""
 
 
 class Scorer:
     def __init__(self, engine: Engine) -> None:
-        self.engine, self._weights, self._model = engine, engine.weights, engine.model
+        self.engine, self.weights, self._model = engine, engine.weights, engine.model
+        self._scale = self.weights.scale.item()
 
     def triples(self, triples: Triples, side: Side = Side.TAIL) -> Floats:
         """The score [n] of each triple, as the answer to its query for `side`."""
         anchors, relations, answers = ends(triples, side)
-        rows, side = self._weights.asking(relations, side)
         scores = np.empty(len(triples), np.float32)
-        for group in self._groups(rows):
-            for block in _blocks(group, 4096):
-                relation = self._relation(rows[block])
-                probes = self._model.probes(self._entities(anchors[block]), relation, side)
-                targets = self._model.targets(self._entities(answers[block]), relation)
-                similarities = self._model.comparator.pairs(probes, targets)[0]
-                scaled = self._weights.scale.item() * similarities
-                scores[block] = (self._model.offset + scaled).cpu().numpy()
+        for part in in_blocks(np.arange(len(triples)), PASS_QUERIES):
+            asked = self.ask(anchors[part], relations[part], side)
+            for positions, probes, targets in asked.beside(self.rows(answers[part])):
+                similarities = self._model.comparator.pairs(probes, targets)
+                scaled = self._model.offset + self._scale * similarities
+                scores[part[positions]] = scaled.cpu().numpy()
         return scores
 
-    def candidates(
-        self, anchors: Ids, relations: Ids, side: Side, among: Ids | None = None
-    ) -> Iterator[tuple[Ids, Tensor]]:
-        """Blocks of queries: their positions, and values [candidates, queries], higher for better.
+    def ask(self, anchors: Ids, relations: Ids, side: Side) -> "Queries":
+        """For up to about `PASS_QUERIES` queries."""
+        return Queries(self.engine, self.rows(anchors), *self.weights.asking(relations, side))
 
-        The candidates are the entities `among`, or all. `as_scores` turns values into scores.
-        """
-        rows, side = self._weights.asking(relations, side)
-        entities = self._weights.entities[None] if among is None else self._entities(among)
-        copies, originals = _identical_rows(entities[0])
-        size = min(max(BLOCK_SCORES // entities.shape[1], 1), MAX_BLOCK_QUERIES)
-        targets = None
-        for group in self._groups(rows):
-            if targets is None or self._model.projects:
-                targets = self._model.targets(entities, self._relation(rows[group[:1]]))[0]
-            for block in _blocks(group, size):
-                relation = self._relation(rows[block])
-                probes = self._model.probes(self._entities(anchors[block]), relation, side)[0]
-                values = self.engine.similarities(targets, probes)
-                # A matrix product may round equal rows differently, which would hide their tie.
-                values[copies] = values[originals]
-                yield block, values.neg_() if self._weights.scale < 0 else values
+    def rows(self, ids: Ids) -> Tensor:
+        """Entities [n, dim] on the engine's device, whichever rank holds them."""
+        return fetch(self.weights.entities, ids, self.weights.group).to(self.engine.device)
+
+    def candidates(self, among: Ids | None = None) -> Iterator[tuple[Ids, Tensor]]:
+        """This rank's share of the sorted entities `among`, or of all: blocks of ids and rows."""
+        table, group, device = self.weights.entities, self.weights.group, self.engine.device
+        size = min(MAX_BLOCK_CANDIDATES, max(1, 2 * BLOCK_SCORES // table.shape[1]))
+        if among is None:
+            for index, (rows,) in enumerate(pieces(table, rows=size)):
+                places = np.arange(len(rows)) + index * size
+                yield places * group.size + group.rank, rows.to(device)
+        else:
+            for ids in in_blocks(among[among % group.size == group.rank], size):
+                yield ids, take(table, ids // group.size).to(device)
 
     def as_scores(self, values: Tensor) -> Tensor:
-        return self._model.offset + abs(self._weights.scale.item()) * values
-
-    def _groups(self, rows: Ids) -> list[Ids]:
-        """Positions of queries: those of each relation apart, if the model needs that."""
-        if not len(rows) or not self._model.by_relation:
-            return [np.arange(len(rows))] if len(rows) else []
-        order = np.argsort(rows, kind="stable")
-        return np.split(order, np.flatnonzero(np.diff(rows[order])) + 1)
-
-    def _entities(self, ids: Ids) -> Tensor:
-        return self._weights.entities[torch.from_numpy(ids)][None]
-
-    def _relation(self, rows: Ids) -> Tensor:
-        ids = rows[:1] if self._model.by_relation else rows
-        return self._weights.relations[torch.from_numpy(ids)][None]
+        return self._model.offset + abs(self._scale) * values
 
 
-def _blocks(positions: Ids, size: int) -> Iterator[Ids]:
+class Queries:
+    """Queries, ready for the comparator. Their values are higher for better candidates."""
+
+    def __init__(self, engine: Engine, anchors: Tensor, relations: Ids, side: Side) -> None:
+        self._engine, self._model, self._relations = engine, engine.model, relations
+        self._reversed = engine.weights.scale.item() < 0
+        groups = [np.arange(len(relations))]
+        if self._model.by_relation:
+            order = np.argsort(relations, kind="stable")
+            groups = np.split(order, np.flatnonzero(np.diff(relations[order])) + 1)
+        self._groups = [
+            (group, self._model.probes(self._at(anchors, group), self._relation(group), side)[0])
+            for group in groups
+        ]
+
+    def against(self, candidates: Tensor) -> Iterator[tuple[Ids, Tensor]]:
+        """Blocks of queries: their positions, and values [candidates, queries] until the next."""
+        size = min(max(BLOCK_SCORES // len(candidates), 1), MAX_BLOCK_QUERIES)
+        targets = None
+        for group, probes in self._groups:
+            if targets is None or self._model.projects:
+                targets = self._model.targets(candidates[None], self._relation(group[:1]))[0]
+            for positions, block in zip(in_blocks(group, size), probes.split(size), strict=True):
+                yield positions, self._values(targets, block)
+
+    def values_of(self, answers: Tensor) -> Floats:
+        """The value of each query's own row of `answers`, by the arithmetic of `against`."""
+        values = np.empty(len(answers), np.float32)
+        for positions, probes, targets in self.beside(answers):
+            values[positions] = self._values(targets, probes).diagonal().cpu().numpy()
+        return values
+
+    def beside(self, answers: Tensor) -> Iterator[tuple[Ids, Tensor, Tensor]]:
+        """Blocks of queries: their positions, their probes, and their own rows as targets."""
+        for group, probes in self._groups:
+            targets = self._model.targets(self._at(answers, group), self._relation(group))[0]
+            yield from zip(in_blocks(group, 64), probes.split(64), targets.split(64), strict=True)
+
+    def _values(self, targets: Tensor, probes: Tensor) -> Tensor:
+        values = self._engine.similarities(targets, probes)
+        return values.neg_() if self._reversed else values
+
+    def _relation(self, group: Ids) -> Tensor:
+        ids = self._relations[group[:1] if self._model.by_relation else group]
+        return self._at(self._engine.weights.relations, ids)
+
+    def _at(self, rows: Tensor, ids: Ids) -> Tensor:
+        return rows[self._engine.tensor(ids)][None]
+
+
+def in_blocks(positions: Ids, size: int) -> Iterator[Ids]:
     return (positions[start : start + size] for start in range(0, len(positions), size))
-
-
-def _identical_rows(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows that repeat an earlier one, and that earlier one for each."""
-    _, inverse, counts = np.unique(
-        rows[:, 0].cpu().numpy(), return_inverse=True, return_counts=True
-    )
-    suspects = np.flatnonzero(counts[inverse] > 1)
-    content = rows[torch.from_numpy(suspects)].cpu().numpy()
-    whole = content.view(np.dtype((np.void, 4 * rows.shape[1]))).ravel()
-    _, firsts, inverse = np.unique(whole, return_index=True, return_inverse=True)
-    originals = suspects[firsts[inverse]]
-    repeated = originals != suspects
-    return torch.from_numpy(suspects[repeated]), torch.from_numpy(originals[repeated])

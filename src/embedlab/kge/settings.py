@@ -77,13 +77,26 @@ class PrepareSettings(Settings):
 class ComputeSettings(Settings):
     """Where and how scores are computed."""
 
-    device: str = setting("cpu", "The PyTorch device.")
+    device: str = setting(
+        "cpu", "cpu, cuda, another PyTorch device, or auto: a GPU if there is one."
+    )
     engine: Literal["compiled", "reference"] | None = setting(
         None, "compiled (the default on a CPU) or reference (plain PyTorch, on any device)."
     )
 
 
-class TrainSettings(ComputeSettings):
+class SampleSettings(Settings):
+    """Ranking less than everything, on a large graph. The metrics' names then say so."""
+
+    sample_candidates: int | None = setting(
+        None, "Rank each answer against a fixed sample of this many entities, not all.", ge=1
+    )
+    sample_queries: int | None = setting(
+        None, "Rank a fixed sample of this many queries of each split, two for a triple.", ge=2
+    )
+
+
+class TrainSettings(SampleSettings, ComputeSettings):
     """How a model is trained. What is left as None comes from the model's recipe for the graph."""
 
     model: str = setting("complex", f"One of {', '.join(MODEL_NAMES)}; or your own module:Class.")
@@ -129,6 +142,19 @@ class TrainSettings(ComputeSettings):
     )
     workers: int = setting(
         1, "Processes. One uses all cores and repeats bit for bit; more is Hogwild.", ge=1, le=256
+    )
+    # Left out of what outputs and checkpoints record, so a training can resume with another value.
+    table: Literal["auto", "device", "memory", "file"] = setting(
+        "auto",
+        "Where the entities lie: on the device, in host memory, or in a file. auto is the device "
+        "if they fit there, and else memory.",
+        exclude=True,
+    )
+    memory_gb: float | None = setting(
+        None,
+        "Refuse a training that needs more memory on a machine. By default, what is free.",
+        gt=0,
+        exclude=True,
     )
     seed: int = setting(
         0, "Seeds the initial weights, the order and the negatives.", ge=0, lt=2**63

@@ -5,15 +5,16 @@ import logging
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core.blocks import row_blocks
 from embedlab.core.splits import content_hashes, held_out
-from embedlab.kge.graph import Graph, Labels, Triples, distinct_rows
+from embedlab.kge.graph import Graph
+from embedlab.kge.labels import Labels
+from embedlab.kge.triples import Keys, Mask, Triples, is_among, paired, unseen_in
 
 log = logging.getLogger(__name__)
 
 HELD_OUT_SHARE = 0.05
 MAX_HELD_OUT = 5000
-
-Mask = NDArray[np.bool_]
 
 
 def draw_splits(
@@ -23,37 +24,36 @@ def draw_splits(
 
     All the triples between two entities go to one split, so no fact's reverse is trained on.
     """
-    pairs = _pairs(triples)
     eligible = np.ones(len(triples), dtype=bool)
     if relations is not None:
-        chosen = np.isin(triples[:, 1], [labels.relation(name) for name in relations])
-        eligible = ~np.isin(pairs, pairs[~chosen])
-    ends = content_hashes(labels.entities, seed)[triples[:, ::2]]
-    hashes = _mix(_mix(ends.min(axis=1)) + ends.max(axis=1))
-    valid, test = held_out(hashes, min(HELD_OUT_SHARE, MAX_HELD_OUT / max(eligible.sum(), 1)))
+        eligible = np.isin(triples[:, 1], [labels.relation(name) for name in relations])
+        chosen, others = triples[eligible], triples[~eligible]
+        eligible[eligible.copy()] = ~is_among(chosen, others, others[:, ::-1], any_relation=True)
+    share = min(HELD_OUT_SHARE, MAX_HELD_OUT / max(eligible.sum(), 1))
+    of_entities = content_hashes(labels.entities, seed)
+    valid, test = np.empty((2, len(triples)), dtype=bool)
+    for start, block in row_blocks(triples):
+        ends, rows = (
+            (of_entities[block[:, 0]], of_entities[block[:, 2]]),
+            slice(start, start + len(block)),
+        )
+        valid[rows], test[rows] = held_out(_mix(_mix(np.minimum(*ends)) + np.maximum(*ends)), share)
     held = eligible & (valid | test)
-    held &= ~np.isin(pairs, pairs[held & unseen_in(triples[~held], triples, labels)])
+    drawn = np.flatnonzero(held)
+    train = (block[~held[start : start + len(block)]] for start, block in row_blocks(triples))
+    pairs = _pairs(triples[drawn])
+    held[drawn] = ~np.isin(pairs, pairs[unseen_in(train, triples[drawn])])
     return valid & held, test & held
-
-
-def unseen_in(train: Triples, triples: Triples, labels: Labels) -> Mask:
-    """Which of `triples` have an entity or a relation that `train` lacks."""
-    entities = np.bincount(train[:, ::2].ravel(), minlength=len(labels.entities)) > 0
-    relations = np.bincount(train[:, 1], minlength=len(labels.relations)) > 0
-    unseen: Mask = ~(entities[triples[:, 0]] & relations[triples[:, 1]] & entities[triples[:, 2]])
-    return unseen
 
 
 def leakage(graph: Graph) -> dict[str, int]:
     """How many held-out triples an earlier split gives away, with a warning for each kind."""
     counts: dict[str, int] = {}
-    earlier = graph.train
+    earlier = [graph.train]
     for name, sources in (("valid", "train"), ("test", "train or valid")):
         triples = graph.split(name)
-        union = np.concatenate([earlier, triples])
-        union = union[distinct_rows(union)]
-        repeated = len(earlier) + len(triples) - len(union)
-        reversed_ = int(np.isin(_links(triples[:, ::-1]), _links(graph.train)).sum())
+        repeated = int(is_among(triples, *earlier).sum())
+        reversed_ = int(is_among(triples[:, ::-1], graph.train, any_relation=True).sum())
         if repeated:
             log.warning(f"leakage: {repeated:,} {name} triples are also in {sources}.")
         if reversed_:
@@ -62,17 +62,12 @@ def leakage(graph: Graph) -> dict[str, int]:
                 "same two entities the other way round."
             )
         counts |= {f"{name}/repeated": repeated, f"{name}/reversed": reversed_}
-        earlier = union
+        earlier.append(triples)
     return counts
 
 
-def _links(ends: NDArray[np.int32]) -> NDArray[np.int64]:
-    """One number for each row's first and last entity."""
-    return ends[:, 0].astype(np.int64) << 32 | ends[:, -1]
-
-
-def _pairs(triples: Triples) -> NDArray[np.int64]:
-    return _links(np.sort(triples[:, ::2], axis=1))
+def _pairs(triples: Triples) -> Keys:
+    return paired(*np.sort(triples[:, ::2], axis=1).T)
 
 
 def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:

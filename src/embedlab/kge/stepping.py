@@ -4,11 +4,11 @@ from collections.abc import Generator, Mapping
 from dataclasses import replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from embedlab.core.fitting import Work
-from embedlab.core.table import EmbeddingTable
+from embedlab.core.shards import MirroredTable, ShardedTable
+from embedlab.core.table import EmbeddingTable, Table
 from embedlab.kge.batches import Batch, Sampler
 from embedlab.kge.engines import engine_for
 from embedlab.kge.engines.base import Objective
@@ -31,18 +31,24 @@ class Stepper:
         self.weights, self._sampler, self._recipe = weights, sampler, recipe
         self.state = state or {name: t.new_zeros(len(t)) for name, t in weights.tensors().items()}
         self.engine = engine_for(weights, engine)
-        self._entities, self._relations, self._scale = (
-            EmbeddingTable(tensor, state=self.state[name], compiled=self.engine.name == "compiled")
-            for name, tensor in weights.tensors().items()
-        )
+        self._entities, self._relations, self._scale = map(self._table, weights.tensors())
         model = weights.model
         self.objective = Objective(
             Loss(LossKind[recipe.loss.upper()].value, recipe.margin, recipe.temperature),
             Penalty.named(recipe.regulariser, recipe.regularisation, model.entity_numbers),
             Penalty.named(recipe.regulariser, recipe.regularisation, model.relation_numbers),
         )
-
         self._warm_up()
+
+    def _table(self, name: str) -> Table:
+        # A table in host memory is updated by the kernel, even if a GPU finds the gradients.
+        compiled = self.engine.name == "compiled" or self.engine.device.type != "cpu"
+        own = EmbeddingTable(
+            self.weights.tensors()[name], state=self.state[name], compiled=compiled
+        )
+        if (group := self.weights.group).size == 1:
+            return own
+        return ShardedTable(own, group) if name == "entities" else MirroredTable(own, group)
 
     def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
         for stretch in range(self._sampler.stretches):
@@ -61,15 +67,14 @@ class Stepper:
         self.step(replace(batch, weights=np.zeros_like(batch.weights)))
 
     def step(self, batch: Batch) -> float:
-        found, recipe = self.engine.gradients(batch, self.objective), self._recipe
-        self._entities.update(
-            [torch.from_numpy(ids) for ids in (batch.anchors, batch.answers, batch.negatives)],
-            [found.anchors, found.answers, found.negatives],
-            recipe.learning_rate,
-        )
-        rate = recipe.relation_learning_rate
-        self._relations.update([torch.from_numpy(batch.relations)], [found.relations], rate)
+        loan = self._entities.borrow([batch.anchors, batch.answers, batch.negatives])
+        anchors, answers, negatives = loan.places
+        batch = replace(batch, anchors=anchors, answers=answers, negatives=negatives)
+        found = self.engine.gradients(batch, self.objective, loan.rows)
+        loan.update([found.anchors, found.answers, found.negatives], self._recipe.learning_rate)
+        rate = self._recipe.relation_learning_rate
+        self._relations.borrow([batch.relations]).update([found.relations], rate)
         if self.engine.model.comparator.initial_scale is not None:
             slope = self.weights.scale.new_full((1, 1), found.scale)
-            self._scale.update([torch.tensor([0])], [slope], rate)
+            self._scale.borrow([np.zeros(1, np.int64)]).update([slope], rate)
         return found.loss

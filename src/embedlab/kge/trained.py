@@ -1,27 +1,31 @@
 """A trained model, and its folder on disk."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from embedlab.core.atomic import atomic_folder
+from embedlab.core.blocks import write_blocks
 from embedlab.core.devices import find_device
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fixed_point import rounded
 from embedlab.core.jit import Floats
-from embedlab.core.manifest import MANIFEST, read_array, read_floats, read_manifest, write_manifest
+from embedlab.core.manifest import MANIFEST, read_floats, read_manifest, write_manifest
+from embedlab.core.mapped import streamed
 from embedlab.core.reporter import Metrics
+from embedlab.core.shards import gathered
 from embedlab.kge import models
 from embedlab.kge.engines import engine_for
-from embedlab.kge.graph import Labels, Triples, read_triples
+from embedlab.kge.labels import Labels
 from embedlab.kge.predicting import Prediction, Predictor, Query
 from embedlab.kge.scoring import Scorer
+from embedlab.kge.triples import Triples, blocks_of
 from embedlab.kge.weights import Weights
 
 KIND = "graph model"
@@ -33,14 +37,19 @@ SHAPE_SETTINGS = ("model", "norm", "dim", "margin", "reciprocal")
 class TrainedModel:
     weights: Weights
     labels: Labels
-    facts: Triples
-    """The distinct triples of the graph, over all its splits."""
-    learnt: NDArray[np.bool_]
-    """[facts]: which were trained on, by this model or by the one that it started from."""
+    learnt: Sequence[Triples]
+    """The graph's triples that this model, or the one that it started from, was trained on."""
+    held_out: Triples
+    """The graph's other triples."""
     settings: dict[str, Any]
     """What it was trained with, the recipe's choices included."""
     metrics: Metrics = field(default_factory=dict)
     """The `train/` metrics, if it has just been trained."""
+
+    @property
+    def facts(self) -> list[Triples]:
+        """The distinct triples of the graph, in parts."""
+        return [*self.learnt, self.held_out]
 
     def vector(self, entity: str) -> Floats:
         """A copy of an entity's row, [dim]."""
@@ -72,7 +81,7 @@ class TrainedModel:
     ) -> Predictor:
         # A few queries are answered sooner than the kernels would be loaded.
         engine = engine or ("reference" if queries < 100 else None)
-        scorer = Scorer(engine_for(self.weights.to(find_device(device)), engine))
+        scorer = Scorer(engine_for(self.weights.computed_on(find_device(device)), engine))
         return Predictor(scorer, self.labels, self.facts)
 
     def quantised(self, bits: int) -> "TrainedModel":
@@ -84,32 +93,45 @@ class TrainedModel:
         return replace(self, weights=coarse)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a new folder, or replace an earlier output whole."""
-        with atomic_folder(Path(folder)) as new:
-            self._write(new)
+        """Write a new folder, or replace an earlier output whole.
 
-    def _write(self, folder: Path) -> None:
+        Every rank of a group must call this, but only the leader writes.
+        """
+        entities = (piece.numpy() for piece in gathered(self.weights.entities, self.weights.group))
+        if not self.weights.group.leads:
+            list(entities)
+            return
+        with atomic_folder(Path(folder)) as new:
+            shape = len(self.labels.entities), self.weights.model.dim
+            write_blocks(new / "entities.npy", shape, np.float32, entities)
+            self._write_the_rest(new)
+
+    def _write_the_rest(self, folder: Path) -> None:
         weights = self.weights
         self.labels.save(folder)
         forward, reverse = weights.relations.tensor_split([len(self.labels.relations)])
-        np.save(folder / "entities.npy", _array(weights.entities))
         np.save(folder / "relations.npy", _array(forward))
         if weights.reciprocal:
             np.save(folder / "reciprocal_relations.npy", _array(reverse))
         if weights.model.comparator.initial_scale is not None:
             np.save(folder / "scale.npy", _array(weights.scale))
-        np.save(folder / "facts.npy", self.facts)
-        np.save(folder / "learnt.npy", self.learnt)
-        write_manifest(folder, KIND, settings=self.settings)
+        learnt = sum(map(len, self.learnt))
+        shape = learnt + len(self.held_out), 3
+        write_blocks(folder / "facts.npy", shape, np.int32, blocks_of(self.facts))
+        write_manifest(folder, KIND, settings=self.settings, learnt=learnt)
 
 
-def load(folder: str | os.PathLike[str], *, model_class: str | None = None) -> TrainedModel:
+def load(
+    folder: str | os.PathLike[str], *, model_class: str | None = None, frozen: bool = False
+) -> TrainedModel:
     """Open a model folder. For a model of your own, `model_class` repeats its `module:Class`.
 
-    Nothing is imported on the folder's word alone.
+    Nothing is imported on the folder's word alone. The entities and facts are mapped, not read.
+    `frozen` promises not to change the entities, so that they can leave memory after each use.
     """
     folder = Path(folder)
-    settings = read_manifest(folder, KIND).get("settings")
+    manifest = read_manifest(folder, KIND)
+    settings, learnt = manifest.get("settings"), manifest.get("learnt")
     if not isinstance(settings, dict) or not set(SHAPE_SETTINGS) <= set(settings):
         raise EmbedlabError("this lacks the model's settings.", folder / MANIFEST)
     name = str(settings["model"])
@@ -122,22 +144,25 @@ def load(folder: str | os.PathLike[str], *, model_class: str | None = None) -> T
             )
             raise EmbedlabError(message, folder)
         name = model_class
-    model = models.build(name, settings["dim"], norm=settings["norm"], margin=settings["margin"])
+    model = models.build(
+        name, settings["dim"], norm=settings["norm"] or 2, margin=settings["margin"]
+    )
     labels = Labels.load(folder)
     names = ["relations", "reciprocal_relations"] if settings["reciprocal"] else ["relations"]
     shape = (len(labels.relations), model.relation_dim)
     scaled = model.comparator.initial_scale is not None
+    entities = read_floats(folder / "entities.npy", (len(labels.entities), model.dim))
     weights = Weights(
         model,
-        _table(folder / "entities.npy", (len(labels.entities), model.dim)),
+        torch.from_numpy(streamed(entities) if frozen else entities),
         torch.cat([_table(folder / f"{name}.npy", shape) for name in names]),
         _table(folder / "scale.npy", (1, 1)) if scaled else torch.ones(1, 1),
         settings["reciprocal"],
     )
-    facts, learnt = read_triples(folder / "facts.npy", labels), read_array(folder / "learnt.npy")
-    if learnt.dtype != bool or learnt.shape != (len(facts),):
-        raise EmbedlabError("this does not fit the facts beside it.", folder / "learnt.npy")
-    return TrainedModel(weights, labels, facts, learnt, settings)
+    facts = labels.read_triples(folder / "facts.npy")
+    if not isinstance(learnt, int) or not 0 <= learnt <= len(facts):
+        raise EmbedlabError("`learnt` does not fit the facts beside it.", folder / MANIFEST)
+    return TrainedModel(weights, labels, [facts[:learnt]], facts[learnt:], settings)
 
 
 def _table(path: Path, shape: tuple[int, int]) -> Tensor:

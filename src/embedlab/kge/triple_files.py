@@ -1,208 +1,193 @@
-"""Reading triples from a file of triples or from a wide table."""
+"""Reading triples from files of triples or from wide tables, a block at a time."""
 
-import logging
 import math
-from array import array
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
-from embedlab.core.delimited import Table, column_key, open_table
-from embedlab.core.errors import EmbedlabError, located, suggest
-from embedlab.kge.graph import Triples
-from embedlab.kge.headers import PARTS, SAY_WHICH, header_roles, names_triples
+from embedlab.core.columns import Block, blocks, is_blank, mask
+from embedlab.core.delimited import Table
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.names import Names, text_array
+from embedlab.kge.headers import PARTS
+from embedlab.kge.layouts import open_triples
+from embedlab.kge.numbering import Numbering
 from embedlab.kge.settings import Pair, PrepareSettings
-
-log = logging.getLogger(__name__)
-
-_SAMPLE_ROWS = 1000
+from embedlab.kge.triples import Mask, Triples, paired, sorted_distinct
 
 
-@dataclass(frozen=True)
-class Read:
+class Read(NamedTuple):
     triples: Triples
     weights: NDArray[np.float32] | None
 
-    def select(self, rows: NDArray[np.intp] | NDArray[np.bool_]) -> "Read":
+    def select(self, rows: NDArray[np.intp] | Mask) -> "Read":
         return Read(self.triples[rows], None if self.weights is None else self.weights[rows])
 
 
-class TripleReader:
-    """Reads files in turn, numbering labels as they first appear."""
+class _Cells(NamedTuple):
+    """Some triples as they are written."""
 
-    def __init__(self, settings: PrepareSettings) -> None:
+    lines: NDArray[np.int64]
+    columns: dict[str, Any]
+    """An Arrow array for each role that the file has."""
+
+
+class TripleFile:
+    def __init__(self, path: Path, settings: PrepareSettings) -> None:
+        self.table, self._at = open_triples(path, settings)
         self._settings = settings
-        self._missing = frozenset(settings.missing)
-        self.entities: dict[str, int] = {}
-        self.relations: dict[str, int] = {}
-        self.types: dict[str, set[str]] = {}
-        self.first_seen: dict[str, tuple[Path, int]] = {}
-        """Where each label first stands, for messages."""
 
-    def read(self, paths: Sequence[Path]) -> Read:
-        ids, weights = array("i"), array("f")
-        entities, relations = self.entities, self.relations
-        for path in paths:
-            for line, head, relation, tail, weight in self._triples(path):
-                if head not in entities or relation not in relations or tail not in entities:
-                    for label, known in ((head, entities), (relation, relations), (tail, entities)):
-                        known.setdefault(label, len(known))
-                        self.first_seen.setdefault(label, (path, line))
-                ids.extend((entities[head], relations[relation], entities[tail]))
-                weights.append(weight)
-        triples = np.frombuffer(ids, dtype=np.int32).reshape(-1, 3)
-        weighted = np.frombuffer(weights, dtype=np.float32)
-        return Read(triples, weighted if (weighted != 1).any() else None)
+    def __iter__(self) -> Iterator[_Cells]:
+        for block in blocks(self.table):
+            if pairs := self._settings.pairs:
+                yield from (self._of_pair(block, pair) for pair in pairs)
+            else:
+                yield self._of_roles(block)
 
-    def _triples(self, path: Path) -> Iterator[tuple[int, str, str, str, float]]:
-        if self._settings.pairs:
-            return self._from_pairs(path, self._settings.pairs)
-        return self._from_columns(path)
+    def _of_roles(self, block: Block) -> _Cells:
+        columns = {role: self._column(block, role) for role in self._at if role != "_"}
+        cells = _without(self._missing([columns[part] for part in PARTS]), block.lines, columns)
+        if (empty := np.stack([is_blank(cells.columns[part]) for part in PARTS], axis=1)).any():
+            row, part = np.argwhere(empty)[0]
+            message = f'the {PARTS[part]} is empty. To leave such rows out, set `missing: [""]`.'
+            raise EmbedlabError(message, self.table.path, int(cells.lines[row]))
+        for role in cells.columns.keys() & {"head_type", "tail_type"}:
+            cells.columns[role] = compute.utf8_trim_whitespace(cells.columns[role])
+        return cells
 
-    def _from_pairs(
-        self, path: Path, pairs: list[Pair]
-    ) -> Iterator[tuple[int, str, str, str, float]]:
-        table, at = self._open_by_names(path, [c for pair in pairs for c in (pair.head, pair.tail)])
-        absent = self._missing
-        for line, cells in self._rows(table):
-            for pair in pairs:
-                head, tail = cells[at[pair.head]], cells[at[pair.tail]]
-                if head not in absent and tail not in absent and head.strip() and tail.strip():
-                    self.types.setdefault(pair.head_type or pair.head, set()).add(head)
-                    self.types.setdefault(pair.tail_type or pair.tail, set()).add(tail)
-                    yield line, head, pair.relation, tail, 1.0
+    def _of_pair(self, block: Block, pair: Pair) -> _Cells:
+        head, tail = self._column(block, pair.head), self._column(block, pair.tail)
+        absent = self._missing([head, tail]) | is_blank(head) | is_blank(tail)
+        cells = _without(absent, block.lines, {"head": head, "tail": tail})
+        same = {
+            "relation": pair.relation,
+            "head_type": pair.head_type or pair.head,
+            "tail_type": pair.tail_type or pair.tail,
+        }
+        for role, text in same.items():
+            cells.columns[role] = pa.repeat(text_array([text])[0], len(cells.lines))
+        return cells
 
-    def _from_columns(self, path: Path) -> Iterator[tuple[int, str, str, str, float]]:
-        table, at = self._open(path)
-        head_at, relation_at, tail_at = (at[part] for part in PARTS)
-        typed = [
-            (at[part], at[f"{part}_type"]) for part in ("head", "tail") if f"{part}_type" in at
-        ]
-        for line, cells in self._rows(table):
-            triple = head, relation, tail = cells[head_at], cells[relation_at], cells[tail_at]
-            if not self._missing.isdisjoint(triple):
-                continue
-            if not (head.strip() and relation.strip() and tail.strip()):
-                part = PARTS[[cell.strip() for cell in triple].index("")]
-                message = f'the {part} is empty. To leave such rows out, set `missing: [""]`.'
-                raise EmbedlabError(message, path, line)
-            for label_at, type_at in typed:
-                if name := cells[type_at].strip():
-                    self.types.setdefault(name, set()).add(cells[label_at])
-            weight = _weight(cells[at["weight"]], table, line) if "weight" in at else 1.0
-            yield line, head, relation, tail, weight
+    def _column(self, block: Block, name: str) -> Any:
+        cells = block.column(self._at[name])
+        return compute.utf8_trim_whitespace(cells) if self._settings.trim else cells
 
-    def _rows(self, table: Table) -> Iterator[tuple[int, list[str]]]:
-        if self._settings.trim:
-            return ((line, [cell.strip() for cell in cells]) for line, cells in table.rows())
-        return table.rows()
-
-    def _open(self, path: Path) -> tuple[Table, Mapping[str, int]]:
-        """The table, and the column of each role."""
-        columns, header = self._settings.columns, self._settings.header
-        if isinstance(columns, dict):
-            table, at = self._open_by_names(path, list(columns.values()))
-            return table, {role: at[name] for role, name in columns.items()}
-
-        def recognised(names: list[str]) -> bool:
-            return header is not False and names_triples(names)
-
-        widths = [len(columns)] if columns else [3, 4]
-        table = self._table(path, widths, recognised)
-        if header and table.header is None:
-            table = table.headed_by_first_row()
-        if not columns:
-            at = _roles_by_header(table) if table.header else _roles_by_place(table)
-        elif len(columns) == table.width:
-            at = {role: index for index, role in enumerate(columns)}
-        else:
-            message = f"`columns` has {len(columns)} entries, for {table.width} columns."
-            raise EmbedlabError(message, path, table.header_line)
-        if header is None and table.header is None:
-            _warn_of_unknown_header(table, at["relation"])
-        return table, at
-
-    def _open_by_names(self, path: Path, names: list[str]) -> tuple[Table, dict[str, int]]:
-        keys = {name: column_key(name) for name in names}
-        table = self._table(path, range(2, 10_000), lambda row: set(keys.values()) <= set(row))
-        if table.header is None:
-            line, cells = max(islice(table.cells(), 20), key=lambda r: len(r[1]), default=(1, []))
-            absent = next((n for n in names if keys[n] not in map(column_key, cells)), names[0])
-            raise EmbedlabError(f"no column {absent!r}.{suggest(absent, cells)}", path, line)
-        for name, key in keys.items():
-            if table.header.count(key) > 1:
-                raise EmbedlabError(f"two columns are named {name!r}.", path, table.header_line)
-        return table, {name: table.header.index(key) for name, key in keys.items()}
-
-    def _table(
-        self, path: Path, widths: Sequence[int], is_header: Callable[[list[str]], bool]
-    ) -> Table:
-        separator, encoding = self._settings.separator, self._settings.encoding
-        return open_table(
-            path, widths=widths, is_header=is_header, separator=separator, encoding=encoding
-        )
+    def _missing(self, columns: list[Any]) -> Mask:
+        found = np.zeros(len(columns[0]), bool)
+        for cells in columns if self._settings.missing else ():
+            found |= mask(compute.is_in(cells, text_array(self._settings.missing)))
+        return found
 
 
-def _roles_by_header(table: Table) -> dict[str, int]:
-    """Parts that the header does not name take the columns that are left, in order."""
-    assert table.header
-    if not (named := header_roles(table)):
-        return _roles_by_place(table)
-    unnamed = [part for part in PARTS if part not in named]
-    left = [column for column in range(table.width) if column not in named.values()]
-    if unnamed and len(unnamed) != len(left):
-        message = (
-            f"cannot tell which column is the {unnamed[0]}. {SAY_WHICH} If none is, set `pairs`."
-        )
-        raise EmbedlabError(message, table.path, table.header_line)
-    roles = named | dict(zip(unnamed, left, strict=False))
-    if left:
-        reading = ", ".join(f"{table.header[roles[part]]} as {part}" for part in PARTS)
-        log.info(located(f"reading {reading}.", table.path))
-    return roles
+def _without(rows: Mask, lines: NDArray[np.int64], columns: dict[str, Any]) -> _Cells:
+    if not rows.any():
+        return _Cells(lines, columns)
+    return _Cells(lines[~rows], {role: cells.filter(~rows) for role, cells in columns.items()})
 
 
-def _roles_by_place(table: Table) -> dict[str, int]:
-    if table.width == 4:
-        message = "the fourth column is read as weights. If it is not, set `columns`."
-        log.warning(located(message, table.path))
-    rows = [cells for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
-    second, third = (len({cells[column] for cells in rows}) for column in (1, 2))
-    if second > max(3 * third, 10):
-        message = (
-            "the second column is read as relations, but it varies far more than the third. "
-            "If those are the relations, set `columns: [head, tail, relation]`."
-        )
-        log.warning(located(message, table.path))
-    return dict(zip((*PARTS, "weight"), range(table.width), strict=False))
+@dataclass(frozen=True)
+class Reading:
+    """What some files hold, with labels numbered in no particular order."""
+
+    files: list[TripleFile]
+    entities: Names
+    relations: Names
+    types: dict[str, NDArray[np.int32]]
+    """The entities of each type."""
+    splits: dict[str, Read]
+
+    def locate(self, labels: Any, parts: Sequence[str] = PARTS) -> tuple[str, Path, int]:
+        """The first of some labels in the files, and its place. They are read again to find it."""
+        for file in self.files:
+            for lines, columns in file:
+                found = np.stack([mask(compute.is_in(columns[p], labels)) for p in parts], axis=1)
+                for row, part in np.argwhere(found):
+                    return columns[parts[part]][row].as_py(), file.table.path, int(lines[row])
+        raise EmbedlabError("the files changed while they were being read.")
 
 
-def _weight(cell: str, table: Table, line: int) -> float:
+def read_splits(paths: Mapping[str, Sequence[Path]], settings: PrepareSettings) -> Reading:
+    files: list[TripleFile] = []
+    sizes: dict[str, list[int]] = {split: [] for split in paths}
+    weights: dict[str, dict[int, NDArray[np.float32]]] = {split: {} for split in paths}
+    typed: list[int] = []  # the columns of entities, counted over all blocks, that come with types
+    with ThreadPoolExecutor(1) as worker:
+        entities, relations, types = (Numbering(worker) for _ in range(3))
+        added = 0
+        for split, path in [(name, file) for name in paths for file in paths[name]]:
+            files.append(TripleFile(path, settings))
+            for cells in files[-1]:
+                if "weight" in cells.columns:
+                    weights[split][len(sizes[split])] = _weights(cells, files[-1].table)
+                sizes[split].append(len(cells.lines))
+                relations.add(cells.columns["relation"])
+                for end in ("head", "tail"):
+                    entities.add(cells.columns[end])
+                    if f"{end}_type" in cells.columns:
+                        types.add(cells.columns[f"{end}_type"])
+                        typed.append(added)
+                    added += 1
+        (entity_names, ends), (relation_names, middles) = entities.finish(), relations.finish()
+        members = _members(*types.finish(), [ends[column] for column in typed])
+    parts = zip(ends[::2], middles, ends[1::2], strict=True)
+    splits = {split: _joined(parts, sizes[split], weights[split]) for split in paths}
+    return Reading(files, entity_names, relation_names, members, splits)
+
+
+def _joined(
+    parts: Iterator[tuple[NDArray[np.int32], ...]],
+    sizes: list[int],
+    weights: Mapping[int, NDArray[np.float32]],
+) -> Read:
+    """The next blocks of `parts`, as one split. Only some blocks may have `weights`."""
+    triples, start = np.empty((sum(sizes), 3), np.int32), 0
+    for size in sizes:
+        np.stack(next(parts), axis=1, out=triples[start : start + size])
+        start += size
+    if all((block == 1).all() for block in weights.values()):
+        return Read(triples, None)
+    filled = [weights.get(index, np.ones(size, np.float32)) for index, size in enumerate(sizes)]
+    return Read(triples, np.concatenate(filled))
+
+
+def _members(
+    names: Names, types: list[NDArray[np.int32]], entities: list[NDArray[np.int32]]
+) -> dict[str, NDArray[np.int32]]:
+    if not len(names):
+        return {}
+    pairs = [sorted_distinct(paired(*block)) for block in zip(types, entities, strict=True)]
+    keys = sorted_distinct(np.concatenate(pairs))
+    members = np.split(keys.astype(np.int32), keys.searchsorted(np.arange(1, len(names)) << 32))
+    return {name: ids for name, ids in zip(names, members, strict=True) if name}
+
+
+def _weights(cells: _Cells, table: Table) -> NDArray[np.float32]:
+    texts = cells.columns["weight"]
     try:
-        weight = table.number(cell)
-    except ValueError:
-        weight = math.nan
-    if not 1e-30 < weight < 1e30:
+        weights = texts.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:  # such as a decimal comma
+        encoded = texts.dictionary_encode()
+        numbers = np.array([_number(text, table) for text in encoded.dictionary.to_pylist()])
+        weights = numbers[encoded.indices.to_numpy()]
+    if not (sound := (weights > 1e-30) & (weights < 1e30)).all():
+        row = sound.argmin()
         message = (
-            f"the weight {cell!r} is not a positive number such as 0.5. If this column holds no "
-            "weights, skip it: `columns: [head, relation, tail, _]`."
+            f"the weight {texts[row].as_py()!r} is not a positive number such as 0.5. If this "
+            "column holds no weights, skip it: `columns: [head, relation, tail, _]`."
         )
-        raise EmbedlabError(message, table.path, line)
-    return weight
+        raise EmbedlabError(message, table.path, int(cells.lines[row]))
+    return np.asarray(weights, np.float32)
 
 
-def _warn_of_unknown_header(table: Table, relation_at: int) -> None:
-    """Relations repeat. One that stands only in the first row is probably a column's name."""
-    rows = list(islice(table.rows(), _SAMPLE_ROWS))
-    if 0 < 2 * len({cells[relation_at] for _, cells in rows[1:]}) < len(rows):
-        line, first = rows[0]
-        later = (cells[relation_at] for _, cells in islice(table.rows(), 1, None))
-        if first[relation_at] not in later:
-            message = (
-                f"{', '.join(first)} is read as a triple. If it is a header, set `header: true`."
-            )
-            log.warning(located(message, table.path, line))
+def _number(text: str, table: Table) -> float:
+    with suppress(ValueError):
+        return table.number(text)
+    return math.nan

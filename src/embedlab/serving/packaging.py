@@ -15,6 +15,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from embedlab.core.manifest import MANIFEST, kind_of, read_array, read_json, write_json
+from embedlab.core.names import Names
 from embedlab.core.plugins import is_plugin
 
 FILES = (
@@ -42,7 +43,7 @@ class _Interface:
 def _graph_model(folder: Path) -> _Interface:
     parts = dict.fromkeys(("head", "relation", "tail"), "string?")
     head, relation, _ = read_array(folder / "facts.npy", "r")[0]
-    entities, relations = (read_json(folder / f"{n}.json") for n in ("entities", "relations"))
+    entities, relations = (Names.load(folder / f"{n}.json") for n in ("entities", "relations"))
     own_code = is_plugin(read_json(folder / MANIFEST)["settings"]["model"])
     return _Interface(
         "embedlab.serving.graphs",

@@ -9,7 +9,8 @@ from embedlab.kge.weights import Weights
 
 def engine_for(weights: Weights, name: str | None) -> Engine:
     """The engine called `name`. By default, the compiled one wherever it can run."""
-    can_compile = weights.entities.is_cpu and weights.model.comparator.twin is not None
+    on_cpu = weights.entities.is_cpu and weights.relations.is_cpu
+    can_compile = on_cpu and weights.model.comparator.twin is not None
     if name == "compiled" and not can_compile:
         raise EmbedlabError(
             "the compiled engine needs the CPU and a built-in comparator. Use `engine: reference`."

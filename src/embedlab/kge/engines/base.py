@@ -1,9 +1,10 @@
 """What an engine does."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from embedlab.kge.batches import Batch
@@ -33,10 +34,11 @@ class Engine(ABC):
 
     def __init__(self, weights: Weights) -> None:
         self.weights, self.model = weights, weights.model
+        self.device = weights.relations.device
 
     @abstractmethod
-    def gradients(self, batch: Batch, objective: Objective) -> Gradients:
-        """Valid until the next call."""
+    def gradients(self, batch: Batch, objective: Objective, entities: Tensor) -> Gradients:
+        """Valid until the next call. The batch's entities are rows of `entities`."""
 
     @abstractmethod
     def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
@@ -49,7 +51,10 @@ class Engine(ABC):
     def count(self, scores: Tensor, truths: Tensor) -> Tensor:
         """[3, queries]: how many of each column's scores are above, at and below its truth."""
 
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
     def _probes(self, anchors: Tensor, relations: Tensor, batch: Batch) -> Tensor:
         if batch.dropout is not None:
-            anchors = anchors * torch.from_numpy(batch.dropout).to(anchors.device)
+            anchors = anchors * self.tensor(batch.dropout)
         return self.model.probes(anchors, relations, batch.side)

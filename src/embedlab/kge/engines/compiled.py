@@ -27,20 +27,21 @@ class CompiledEngine(Engine):
         comparator = self.model.comparator
         self._twin = int(comparator.twin or 0)
         self._threads = match_threads()
-        self._entities, self._relations = weights.entities.numpy(), weights.relations.numpy()
+        self._relations = weights.relations.numpy()
         # Candidates that PyTorch need not touch are read from the table by the kernel itself.
         self._direct = not self.model.projects and type(comparator).features is Comparator.features
         self._buffers: dict[str, Floats] = {}
 
-    def gradients(self, batch: Batch, objective: Objective) -> Gradients:
-        anchors = self._leaf("anchors", self._entities, batch.anchors)
+    def gradients(self, batch: Batch, objective: Objective, entities: Tensor) -> Gradients:
+        table = entities.numpy()
+        anchors = self._leaf("anchors", table, batch.anchors)
         relations = self._leaf("relations", self._relations, batch.relations)
         leaves, outputs = [anchors, relations], [self._probes(anchors, relations, batch)]
         if self._direct:
-            candidates = (self._entities, batch.answers.ravel(), self._entities, batch.negatives)
+            candidates = (table, batch.answers.ravel(), table, batch.negatives)
         else:
-            leaves.append(self._leaf("answers", self._entities, batch.answers))
-            leaves.append(self._leaf("negatives", self._entities, batch.negatives))
+            leaves.append(self._leaf("answers", table, batch.answers))
+            leaves.append(self._leaf("negatives", table, batch.negatives))
             outputs += [self.model.targets(rows, relations) for rows in leaves[2:]]
             answers, negatives = _matrix(outputs[1]), _matrix(outputs[2])
             negative_ids = np.arange(len(negatives)).reshape(outputs[2].shape[:-1])
@@ -56,8 +57,8 @@ class CompiledEngine(Engine):
         entity, relation = objective.entity_penalty, objective.relation_penalty
         if (entity.strength or relation.strength) and to_relations.is_set_to(to_anchors):
             to_relations = to_relations.clone()  # a sum hands the same tensor to both its terms
-        loss += _penalise(entity, self._entities, batch.anchors, batch.weights, to_anchors)
-        loss += _penalise(entity, self._entities, batch.answers, batch.weights, to_answers)
+        loss += _penalise(entity, table, batch.anchors, batch.weights, to_anchors)
+        loss += _penalise(entity, table, batch.answers, batch.weights, to_answers)
         loss += _penalise(relation, self._relations, batch.relations, batch.weights, to_relations)
         return Gradients(loss, to_anchors, to_answers, to_negatives, to_relations, to_scale)
 

@@ -10,17 +10,14 @@ from embedlab.kge.batches import Batch
 from embedlab.kge.engines.base import Engine, Gradients, Objective
 from embedlab.kge.losses import EXCLUDED, loss_of_rows, penalty_of_rows
 
-_BLOCK_VALUES = 2**22
-
 
 class ReferenceEngine(Engine):
     name = "reference"
 
-    def gradients(self, batch: Batch, objective: Objective) -> Gradients:
+    def gradients(self, batch: Batch, objective: Objective, entities: Tensor) -> Gradients:
         model, weights = self.model, self.weights
         anchors, answers, negatives = (
-            self._rows(weights.entities, ids)
-            for ids in (batch.anchors, batch.answers, batch.negatives)
+            self._rows(entities, ids) for ids in (batch.anchors, batch.answers, batch.negatives)
         )
         relations = self._rows(weights.relations, batch.relations)
         scale = weights.scale.clone().requires_grad_()
@@ -31,10 +28,8 @@ class ReferenceEngine(Engine):
         positive, scores = model.offset + scale * positive, model.offset + scale * scores
         if batch.corrections is not None and batch.own_columns is not None:
             columns = torch.arange(scores.shape[-1], device=scores.device)
-            is_anchor, is_answer = (self._tensor(batch.own_columns)[..., None] == columns).unbind(
-                -2
-            )
-            scores = scores + self._tensor(batch.corrections) * ~is_anchor
+            is_anchor, is_answer = (self.tensor(batch.own_columns)[..., None] == columns).unbind(-2)
+            scores = scores + self.tensor(batch.corrections) * ~is_anchor
             scores = scores.masked_fill(is_answer, EXCLUDED)
         losses = loss_of_rows(objective.loss, positive, scores)
         for penalty, rows in (
@@ -44,7 +39,7 @@ class ReferenceEngine(Engine):
         ):
             if penalty.strength:
                 losses = losses + penalty_of_rows(penalty, rows)
-        loss = (self._tensor(batch.weights) * losses).sum()
+        loss = (self.tensor(batch.weights) * losses).sum()
         leaves = (anchors, answers, negatives, relations, scale)
         found = torch.autograd.grad(loss, leaves, materialize_grads=True)
         to_anchors, to_answers, to_negatives, to_relations, to_scale = found
@@ -53,15 +48,11 @@ class ReferenceEngine(Engine):
         )
 
     def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
-        # Some comparators make a value for each candidate, query and dimension.
-        blocks = targets.split(max(1, _BLOCK_VALUES // probes.numel()))
-        return torch.cat([self.model.comparator.matrix(block, probes) for block in blocks])
+        return self.model.comparator.matrix(probes, targets).T
 
     def count(self, scores: Tensor, truths: Tensor) -> Tensor:
         return torch.stack([test(scores, truths).sum(0) for test in (torch.gt, torch.eq, torch.lt)])
 
     def _rows(self, table: Tensor, ids: NDArray[Any]) -> Tensor:
-        return torch.nn.functional.embedding(self._tensor(ids), table).requires_grad_()
-
-    def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array).to(self.weights.entities.device)
+        rows = torch.nn.functional.embedding(torch.from_numpy(ids).to(table.device), table)
+        return rows.to(self.device).requires_grad_()

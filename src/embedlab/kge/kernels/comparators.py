@@ -5,7 +5,14 @@ import numpy as np
 from embedlab.core.jit import Floats, inline_kernel, kernel
 from embedlab.kge.comparators import TINY, Twin
 from embedlab.kge.kernels.maths import F
-from embedlab.kge.kernels.tiles import PULL_ROWS, SUM_COLUMNS, SUM_ROWS, pull_tile, sum_tile
+from embedlab.kge.kernels.tiles import (
+    PULL_ROWS,
+    PULLS_BY_PRODUCT,
+    SUM_COLUMNS,
+    SUM_ROWS,
+    pull_tile,
+    sum_tile,
+)
 
 _sum_block, _sum_pair = sum_tile(SUM_ROWS, SUM_COLUMNS), sum_tile(1, 1)
 _pull_block, _pull_pair = pull_tile(PULL_ROWS), pull_tile(1)
@@ -50,8 +57,7 @@ def sum_pairs(twin: int, a: Floats, b: Floats, out: Floats) -> None:
 @kernel
 def pull_matrix(twin: int, a: Floats, b: Floats, weights: Floats, to_a: Floats) -> None:
     """Add to each `to_a[i]` the pulls of all `b[j]`, weighted by `weights[i, j]`."""
-    if twin == Twin.L2:
-        # Σ w·(b − a) = Σ w·b − a·Σ w, and a plain product needs half the registers.
+    if twin in PULLS_BY_PRODUCT:
         twin = Twin.DOT.value
         for i in range(len(a)):
             total = weights[i, : len(b)].sum()

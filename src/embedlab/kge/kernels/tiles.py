@@ -29,14 +29,22 @@ class Formula(NamedTuple):
     """To be summed."""
     pull: Callable[[Vector, Halves, Halves], Halves]
     """A weight times the slope of those terms in the first row."""
+    pull_reads_first: bool = True
+    """Whether the pull depends on the first row, which then needs registers too."""
+    pulls_by_product: bool = False
+    """Whether the pull is w·(b − a). Many then sum to Σ w·b − a·Σ w, and that is a plain product,
+    which needs half the registers."""
 
 
 def _elementwise(
-    term: Callable[[Vector, Vector], Vector], pull: Callable[[Vector, Vector, Vector], Vector]
+    term: Callable[[Vector, Vector], Vector],
+    pull: Callable[[Vector, Vector, Vector], Vector],
+    **traits: bool,
 ) -> Formula:
     return Formula(
         lambda a, b: [term(a[0], b[0]), term(a[1], b[1])],
         lambda weight, a, b: (pull(weight, a[0], b[0]), pull(weight, a[1], b[1])),
+        **traits,
     )
 
 
@@ -60,15 +68,20 @@ def _sine_pull(weight: Vector, a: Halves, b: Halves) -> Halves:
 
 
 _FORMULAS = {
-    Twin.DOT: _elementwise(lambda a, b: a * b, lambda weight, a, b: weight * b),
+    Twin.DOT: _elementwise(
+        lambda a, b: a * b, lambda weight, a, b: weight * b, pull_reads_first=False
+    ),
     Twin.L1: _elementwise(
         lambda a, b: abs(a - b), lambda weight, a, b: weight.times_sign_of(a - b)
     ),
     # Squared, and minus half the slope: the caller takes the root.
-    Twin.L2: _elementwise(lambda a, b: (a - b) * (a - b), lambda weight, a, b: weight * (b - a)),
+    Twin.L2: _elementwise(
+        lambda a, b: (a - b) * (a - b), lambda weight, a, b: weight * (b - a), pulls_by_product=True
+    ),
     Twin.MODULUS: Formula(lambda a, b: [_modulus(a, b)], _modulus_pull),
     Twin.PHASE: Formula(lambda a, b: [abs(_sine(a, b))], _sine_pull),
 }
+PULLS_BY_PRODUCT = tuple(int(twin) for twin in Twin if _FORMULAS[twin].pulls_by_product)
 
 
 def sum_tile(rows: int, columns: int) -> Any:
@@ -126,8 +139,7 @@ def pull_tile(rows: int) -> Any:
                     out.store(i, d, r, half * LANES, total.get())
 
         for formula in _each_formula(builder, twin):
-            # A pull that reads the rows of `a` needs registers for them too.
-            size = rows if formula is _FORMULAS[Twin.DOT] else max(rows // 2, 1)
+            size = max(rows // 2, 1) if formula.pull_reads_first else rows
             with for_range_slice(builder, i.type(0), a.width, i.type(STEP)) as (d, _):
                 for first in range(0, rows, size):
                     pull_on(formula, range(first, first + size), d)

@@ -1,0 +1,128 @@
+"""A delimited table of any length, as blocks of Arrow columns."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import compute
+
+from embedlab.core.delimited import SEPARATORS, Table, split_quoted
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.names import text_array
+from embedlab.core.text import MAX_LINE_LENGTH, read_blocks, refuse_faulty_lines
+
+Mask = NDArray[np.bool_]
+
+
+class Block(NamedTuple):
+    """Some rows of a table."""
+
+    lines: NDArray[np.int64]
+    cells: Any
+    """The cells of all rows, end to end."""
+    starts: NDArray[np.int64]
+    """Where each row starts among them."""
+
+    def column(self, index: int) -> Any:
+        return self.cells.take(self.starts + index)
+
+    def select(self, rows: Mask) -> "Block":
+        return self if rows.all() else Block(self.lines[rows], self.cells, self.starts[rows])
+
+
+def mask(truths: Any) -> Mask:
+    found: Mask = truths.to_numpy(zero_copy_only=False)
+    return found
+
+
+def is_blank(cells: Any) -> Mask:
+    blank: Mask = mask(compute.utf8_is_space(cells)) | (
+        compute.binary_length(cells).to_numpy() == 0
+    )
+    return blank
+
+
+def blocks(table: Table) -> Iterator[Block]:
+    """The rows that `table.rows` gives."""
+    header: list[str] = []
+    for block, widths in _split(table):
+        filled = np.concatenate([[0], np.cumsum(~is_blank(block.cells))])
+        ends, stops = block.starts + widths, block.starts + np.minimum(widths, table.width)
+        kept = (filled[ends] > filled[block.starts]) & (block.lines > table.header_line)
+        for row in np.flatnonzero(block.lines == table.header_line):
+            header = block.cells[block.starts[row] : ends[row]].to_pylist()
+        if header:  # files joined end to end repeat it
+            rows = np.flatnonzero(kept & (widths == len(header)))
+            for index, name in enumerate(header):
+                rows = rows[mask(compute.equal(block.cells.take(block.starts[rows] + index), name))]
+            kept[rows] = False
+        if (wrong := kept & ((widths < table.width) | (filled[ends] > filled[stops]))).any():
+            row = wrong.argmax()
+            raise EmbedlabError(table.wrong_width(widths[row]), table.path, int(block.lines[row]))
+        if kept.any():
+            yield block.select(kept)
+
+
+def whole_columns(table: Table, *indices: int) -> list[Any]:
+    """The line numbers of all rows, and then some of their columns."""
+    read = [(block.lines, *map(block.column, indices)) for block in blocks(table)]
+    lines, *columns = zip((np.empty(0, int), *[text_array([])] * len(indices)), *read, strict=True)
+    return [np.concatenate(lines), *map(pa.concat_arrays, columns)]
+
+
+def _split(table: Table) -> Iterator[tuple[Block, NDArray[np.int64]]]:
+    """Every row, and its number of cells."""
+    mark, quoting = SEPARATORS[table.separator], table.separator in ("comma", "semicolon")
+    texts = _lines(table)
+    for first, text, lines in texts:
+        if quoting and '"' in text:
+            yield _split_quoted(table, first, lines, texts)
+            continue
+        rows = compute.split_pattern(lines, mark)
+        cells, offsets = rows.values, rows.offsets.to_numpy().astype(np.int64)
+        if quoting and " " in text:
+            cells = compute.ascii_ltrim(cells, " ")
+        elif table.separator == "space":
+            words = compute.binary_length(cells).to_numpy() > 0
+            cells, offsets = cells.filter(words), np.concatenate([[0], words.cumsum()])[offsets]
+        yield Block(np.arange(first, first + len(lines)), cells, offsets[:-1]), np.diff(offsets)
+
+
+def _lines(table: Table) -> Iterator[tuple[int, str, Any]]:
+    """Blocks of text, each with the number of its first line and an array of its lines."""
+    first = 1
+    for text in read_blocks(table.path, table.encoding):
+        spaced = text.replace("\t", " ") if table.separator == "space" else text
+        lines = compute.split_pattern(text_array([spaced.removesuffix("\n")]), "\n").values
+        suspect = compute.max(compute.binary_length(lines)).as_py() > MAX_LINE_LENGTH
+        if suspect and compute.max(compute.utf8_length(lines)).as_py() > MAX_LINE_LENGTH:
+            refuse_faulty_lines(table.path, table.encoding)
+        yield first, text, lines
+        first += len(lines)
+
+
+def _split_quoted(
+    table: Table, first: int, lines: Any, later: Iterator[tuple[int, str, Any]]
+) -> tuple[Block, NDArray[np.int64]]:
+    """Arrow's own parser passes over stray quotes in silence, so `csv` reads these lines."""
+    pending = deque(lines.to_pylist())
+
+    def feed() -> Iterator[str]:
+        while pending:
+            yield pending.popleft() + "\n"
+            if not pending and (more := next(later, None)):  # a quoted cell runs on
+                pending.extend(more[2].to_pylist())
+
+    numbers, counts, cells = [], [], []
+    for number, row in split_quoted(feed(), SEPARATORS[table.separator], table.path, first):
+        numbers.append(number)
+        counts.append(len(row))
+        cells += row
+        if not pending:
+            break
+    widths = np.array(counts)
+    block = Block(np.array(numbers), pa.array(cells, pa.large_string()), widths.cumsum() - widths)
+    return block, widths

@@ -1,0 +1,97 @@
+"""The processes that train one model together, and what they say to each other."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from embedlab.core.errors import EmbedlabError
+
+T = TypeVar("T")
+
+LOST = "another rank has stopped. Run the same command again to resume."
+
+
+class RankLostError(EmbedlabError):
+    """This rank is sound, but cannot go on without another."""
+
+
+@dataclass
+class Group:
+    """All ranks must call the same methods in the same order. A group of one sends nothing."""
+
+    rank: int = 0
+    size: int = 1
+    neighbours: int = 1
+    """How many of the ranks run on this machine."""
+    device: str = "cpu"
+    """Where the backend needs the tensors that it sends."""
+    handle: Any = None
+    """The process group of `torch.distributed`."""
+    sent_bytes: int = 0
+    """What this rank has sent to the others so far, without the transport's own overhead."""
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the rank that reads and writes the files, and keeps the time."""
+        return self.rank == 0
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum of every rank's `tensor`, with the same bits on each."""
+        if self.size == 1:
+            return tensor
+        total = tensor.to(self.device, copy=True)
+        with _noticing_loss():
+            distributed.all_reduce(total, group=self.handle)
+        self.sent_bytes += 2 * total.nbytes * (self.size - 1) // self.size  # round a ring, twice
+        return total.to(tensor.device)
+
+    def total(self, *numbers: float) -> list[float]:
+        """The sum of each number over the ranks."""
+        return self.sum(torch.tensor(numbers, dtype=torch.float64)).tolist()
+
+    def any(self, truth: bool) -> bool:
+        return truth if self.size == 1 else self.total(truth)[0] > 0
+
+    def leaders(self, value: T) -> T:
+        """The leader's `value`, on every rank."""
+        box = [value]
+        if self.size > 1:
+            with _noticing_loss():
+                distributed.broadcast_object_list(box, 0, self.handle, torch.device(self.device))
+        return box[0]
+
+    def exchange(self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]) -> Tensor:
+        """Send each rank in turn its number of `rows`, and return what comes from each in turn."""
+        if self.size == 1:
+            return rows
+        sent = rows.to(self.device).contiguous()
+        received = sent.new_empty(sum(receiving), *rows.shape[1:])
+        with _noticing_loss():
+            distributed.all_to_all_single(
+                received, sent, list(receiving), list(sending), self.handle
+            )
+        self.sent_bytes += (len(sent) - sending[self.rank]) * sent[:1].nbytes
+        return received.to(rows.device)
+
+    def announce(self, sending: Sequence[int]) -> list[int]:
+        """How many rows each rank will send to this one, given how many this sends to each."""
+        ones = [1] * self.size
+        return self.exchange(torch.tensor(sending), ones, ones).tolist()
+
+
+ALONE = Group()
+
+
+@contextmanager
+def _noticing_loss() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:  # gloo raises nothing more exact
+        cause = str(error).strip().partition("\n")[0].rpartition("] ")[2].partition(". ")[0]
+        raise RankLostError(f"{LOST} ({cause})") from error

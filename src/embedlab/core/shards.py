@@ -1,0 +1,133 @@
+"""Tables that a `Group` trains together.
+
+Of a sharded table, rank r holds the rows r, r + size, r + 2·size and so on, which spreads
+popular neighbours evenly. In a group of one, the shard is the table.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from embedlab.core.group import Group
+from embedlab.core.jit import Ids
+from embedlab.core.table import EmbeddingTable, Loan
+from embedlab.core.tensors import let_go, piece_rows, take
+
+
+def own_rows(rows: int, group: Group) -> range:
+    return range(group.rank, rows, group.size)
+
+
+def row_count(shard: Tensor, group: Group) -> int:
+    """The length of the whole table."""
+    return int(group.total(len(shard))[0])
+
+
+class _Route(NamedTuple):
+    """Who holds the distinct rows that this rank needs, and what the others need of it."""
+
+    places: Ids
+    """Where each id's row will stand among those that arrive."""
+    asking: list[int]
+    asked: list[int]
+    lent: Tensor
+    """The rows of this rank's shard that go out, to each rank in turn."""
+
+    @classmethod
+    def to(cls, ids: Ids, group: Group) -> "_Route":
+        rows, owners = np.divmod(ids, group.size)
+        keys, places = np.unique(owners << 32 | rows, return_inverse=True)
+        asking = np.bincount(keys >> 32, minlength=group.size).tolist()
+        asked = group.announce(asking)
+        lent = group.exchange(torch.from_numpy(keys.astype(np.int32)), asking, asked)
+        return cls(places, asking, asked, lent.long())
+
+
+def fetch(shard: Tensor, ids: Ids, group: Group) -> Tensor:
+    """The rows `ids` [n] of the whole table. Each rank may ask for others."""
+    route = _Route.to(ids, group)
+    distinct, repeats = np.unique(route.lent.numpy(), return_inverse=True)
+    lent = take(shard, distinct)[torch.from_numpy(repeats).to(shard.device)]
+    arrived = group.exchange(lent, route.asked, route.asking)
+    return arrived[torch.from_numpy(route.places).to(shard.device)]
+
+
+def gathered(shard: Tensor, group: Group) -> Iterator[Tensor]:
+    """The whole table in pieces on the CPU, for the leader. The others send, and get no rows."""
+    for piece, rows, sizes in _turns(shard, group):
+        none = [0] * group.size
+        arrived = group.exchange(piece, [len(piece), *none[1:]], sizes if group.leads else none)
+        if group.leads:
+            yield arrived.cpu()[_by_rank(len(rows), group).argsort()]
+
+
+def scatter(shard: Tensor, group: Group, read: Callable[[range], Tensor]) -> None:
+    """Fill the shards from pieces of the whole table, which only the leader has to `read`."""
+    for piece, rows, sizes in _turns(shard, group):
+        none = [0] * group.size
+        sent = read(rows)[_by_rank(len(rows), group)] if group.leads else piece[:0]
+        piece.copy_(group.exchange(sent, sizes if group.leads else none, [len(piece), *none[1:]]))
+
+
+def _turns(shard: Tensor, group: Group) -> Iterator[tuple[Tensor, range, list[int]]]:
+    """Consecutive rows of the table: this rank's part, their ids, and each rank's number."""
+    total, step = row_count(shard, group), max(1, piece_rows(shard) // group.size)
+    for start in range(0, -(-total // group.size), step):
+        rows = range(start * group.size, min((start + step) * group.size, total))
+        sizes = [len(rows[rank :: group.size]) for rank in range(group.size)]
+        yield shard.detach()[start : start + step], rows, sizes
+        let_go(shard)
+
+
+def _by_rank(rows: int, group: Group) -> Tensor:
+    return (torch.arange(rows) % group.size).argsort(stable=True)
+
+
+class ShardedTable:
+    """A table of which each rank holds, in `shard`, and updates only its own rows."""
+
+    def __init__(self, shard: EmbeddingTable, group: Group) -> None:
+        self._shard, self._group = shard, group
+
+    def borrow(self, ids: Sequence[Ids]) -> Loan:
+        shard, group = self._shard, self._group
+        route = _Route.to(np.concatenate([part.ravel() for part in ids]), group)
+        lent = shard.weights.index_select(0, route.lent.to(shard.weights.device))
+        rows = group.exchange(lent, route.asked, route.asking)
+        parts = np.split(route.places, np.cumsum([part.size for part in ids[:-1]]))
+        places = [part.reshape(like.shape) for part, like in zip(parts, ids, strict=True)]
+
+        def update(gradients: Sequence[Tensor], learning_rate: float) -> None:
+            summed = shard.summed(places, gradients, len(rows))
+            returned = group.exchange(summed, route.asking, route.asked)
+            shard.update([route.lent], [returned], learning_rate)
+
+        return Loan(rows, places, update)
+
+
+class MirroredTable:
+    """A small table of which every rank holds a `copy`. All apply the sum of their gradients."""
+
+    def __init__(self, copy: EmbeddingTable, group: Group) -> None:
+        self._copy, self._group = copy, group
+
+    def borrow(self, ids: Sequence[Ids]) -> Loan:
+        copy, group = self._copy, self._group
+
+        def update(gradients: Sequence[Tensor], learning_rate: float) -> None:
+            used = np.arange(len(copy.weights))
+            if copy.weights.nbytes > _SENT_WHOLE_BYTES:
+                marks = np.zeros(len(used), np.int32)
+                marks[np.concatenate([part.ravel() for part in ids])] = 1
+                used = np.flatnonzero(group.sum(torch.from_numpy(marks)).numpy())
+            summed = copy.summed([used.searchsorted(part) for part in ids], gradients, len(used))
+            copy.update([torch.from_numpy(used)], [group.sum(summed)], learning_rate)
+
+        return Loan(copy.weights, ids, update)
+
+
+_SENT_WHOLE_BYTES = 2**17
+"""Up to this size, sending every row is quicker than first agreeing on those that were used."""

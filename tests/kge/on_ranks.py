@@ -1,0 +1,88 @@
+"""What every rank does in `test_ranks`. The ranks import it, so it is no test module."""
+
+import os
+import signal
+import socket
+import sys
+
+import numpy as np
+import torch
+
+from embedlab.core import launching, shards, tensors
+from embedlab.core.table import EmbeddingTable
+from embedlab.kge import TrainSettings, evaluate, read_graph, train
+
+ROWS, DIM = 50, 4
+RECIPES = {
+    "complex": {"model": "complex", "checkpoint_seconds": 0},
+    "transh": {"model": "transh", "table": "file"},
+    "protate": {"model": "protate", "loss": "adversarial"},
+}
+
+
+def settings_of(name, **more):
+    return TrainSettings(**{"dim": 32, "epochs": 8, "patience": 9} | RECIPES[name] | more)
+
+
+def step_of(rank):
+    rng = np.random.default_rng(rank)
+    ids = rng.integers(ROWS, size=(2, 5 + rank))
+    return ids, torch.from_numpy(rng.normal(size=(*ids.shape, DIM))).float()
+
+
+def start():
+    return torch.arange(float(ROWS * DIM)).reshape(ROWS, DIM)
+
+
+def everything(folder, group):
+    """Leaves this rank's findings in `folder`."""
+    before = tensors.PIECE_BYTES, shards._SENT_WHOLE_BYTES
+    tensors.PIECE_BYTES, shards._SENT_WHOLE_BYTES = 2000, 600
+    try:
+        torch.save(_steps(group) | _trainings(folder, group), folder / f"rank{group.rank}.pt")
+    finally:
+        tensors.PIECE_BYTES, shards._SENT_WHOLE_BYTES = before
+
+
+def _steps(group):
+    ids, gradients = step_of(group.rank)
+    shard, copy = start()[group.rank :: group.size].clone(), start()
+    loan = shards.ShardedTable(EmbeddingTable(shard), group).borrow([ids])
+    borrowed = loan.rows[torch.from_numpy(loan.places[0])]
+    loan.update([gradients], 0.5)
+    shards.MirroredTable(EmbeddingTable(copy), group).borrow([ids]).update([gradients], 0.5)
+    return {"borrowed": borrowed, "shard": shard, "copy": copy}
+
+
+def _trainings(folder, group):
+    graph, found = read_graph(folder / "shop.tsv"), {}
+    for name in RECIPES:
+        model = train(graph, settings_of(name), checkpoints=folder / f"{name}_state", group=group)
+        model.save(folder / name)
+        metrics = evaluate(model, graph).metrics | model.metrics
+        sampled = evaluate(model, graph, sample_candidates=50).metrics
+        found[name] = model.weights.tensors() | {"metrics": metrics | sampled}
+    again = train(graph, settings_of("complex"), checkpoints=folder / "complex_state", group=group)
+    return found | {"resumed": again.weights.tensors()}
+
+
+def freeze(group):
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+
+def wait_for_a_frozen_rank():
+    launching.SILENCE_SECONDS = 1.0
+    with launching.ranks(2, "cpu", freeze) as group:
+        group.any(False)
+
+
+def torchrun():
+    """The real one. It would listen on every interface, but takes over a store that is open."""
+    from torch.distributed import TCPStore, run
+
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    options = {"is_master": True, "multi_tenant": True, "wait_for_workers": False}
+    store = TCPStore("127.0.0.1", port, master_listen_fd=listener.detach(), **options)
+    os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
+    run.main(["--master-addr=127.0.0.1", f"--master-port={store.port}", *sys.argv[1:]])

@@ -1,10 +1,12 @@
 import random
 import unicodedata
 
+import numpy as np
 import pytest
 
 from embedlab.tagger import Corpus, Example, TrainSettings, train
 from embedlab.tagger.lemmas import label_for, rule_of
+from embedlab.tagger.lemmatiser import Lemmatiser
 
 
 def test_a_rule_makes_the_lemma_that_it_came_from():
@@ -38,3 +40,13 @@ def test_a_rare_form_is_remembered_and_a_short_word_gets_a_rule_that_fits():
     examples = [*regular, Example(["geese"], {"lemma": ["goose"]})]
     tagger = train(Corpus(examples), TrainSettings(layers=["lemma"], dim=8, epochs=3))
     assert tagger.tag(["geese", "barking", "a"])["lemma"] == ["goose", "bark", "a"]
+
+
+@pytest.mark.parametrize(
+    ("lead", "upos", "lemma"), [(2, "VERB", "secure"), (3, "VERB", "secur"), (2, "NOUN", "secur")]
+)
+def test_a_known_lemma_of_the_same_part_of_speech_wins_a_close_call(lead, upos, lemma):
+    rules = [label_for("walking", "walk"), label_for("making", "make")]
+    scores = np.array([[lead, 0]], np.float32)
+    lemmatiser = Lemmatiser({}, {"VERB": {"secure"}})
+    assert lemmatiser.decode(scores, rules, ["securing"], [upos]).tags == [lemma]

@@ -151,7 +151,7 @@ def test_memory_does_not_grow_with_the_file(toy_tagger, tmp_path):
         finally:
             tracemalloc.stop()
 
-    assert peak(1000) < peak(50) + 300_000
+    assert peak(1500) < peak(300) + 300_000
 
 
 def test_scoring_what_was_learnt_gets_a_warning(toy_folder, caplog):

@@ -135,6 +135,11 @@ def test_given_heads_are_kept_and_the_blanks_close_no_cycle(toy_parser):
         assert has_no_cycle(heads) if several_roots else is_tree(heads)
 
 
+def test_a_word_that_is_labelled_root_becomes_the_root(toy_parser):
+    example = Example(["The", "dog", "saw", "Ann"], {"deprel": [None, "root", None, None]})
+    assert [label for label, _ in toy_parser.complete(example)["deprel"]].count("root") == 1
+
+
 def test_a_saved_parser_gives_the_same_answers(toy_parser, tmp_path):
     toy_parser.save(tmp_path / "model")
     text = "The ducks liked Ann's pony othe garden. The dog saw the ice creams."

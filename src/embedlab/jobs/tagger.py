@@ -45,6 +45,7 @@ def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, cal
         vectors = read(job.inputs["vectors"]) if settings.vectors else None
         resolved = training.resolve(settings, corpus)
         job.run.settings(resolved.model_dump(include={"layers", "epochs", "depth"}))
+        job.require_space(training.least_size(corpus, resolved))
         tagger = training.train(
             corpus, resolved, vectors=vectors, reporter=job.reporter, checkpoints=job.checkpoints
         )

@@ -1,7 +1,7 @@
 """Grouping sentences into batches."""
 
 import math
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -10,19 +10,21 @@ from numpy.typing import NDArray
 
 _LENGTH_JITTER = 1.25
 
-Sentence = TypeVar("Sentence", bound=Sized)
+Sentence = TypeVar("Sentence")
 
 
-def filled(sentences: Iterable[Sentence], max_words: float) -> Iterator[list[Sentence]]:
+def filled(
+    sentences: Iterable[Sentence], max_words: float, size: Callable[[Sentence], int]
+) -> Iterator[list[Sentence]]:
     """In order, as many at a time as fit in `max_words`, but at least one."""
     batch: list[Sentence] = []
     words = 0
     for sentence in sentences:
-        if batch and words + len(sentence) > max_words:
+        if batch and words + size(sentence) > max_words:
             yield batch
             batch, words = [], 0
         batch.append(sentence)
-        words += len(sentence)
+        words += size(sentence)
     if batch:
         yield batch
 

@@ -1,15 +1,14 @@
 """From one layer's scores [words, labels] to its tags."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from embedlab.core.jit import Floats, Ids
 from embedlab.tagger.entities import bio_labels
-from embedlab.tagger.example import Tags, composed
+from embedlab.tagger.example import Tags
 from embedlab.tagger.kernels import best_entity_path
-from embedlab.tagger.lemmas import lemma_by
 
 LAST_RESORT = -1e6
 
@@ -35,22 +34,6 @@ def decode(layer: str, scores: Floats, labels: Sequence[str], gold: Tags | None 
     else:
         columns = scores.argmax(axis=1)
     return Choice([labels[column] for column in columns.tolist()], columns, scores)
-
-
-def decode_lemmas(
-    scores: Floats, rules: Sequence[str], words: Sequence[str], irregular: Mapping[str, str]
-) -> Choice:
-    """By the best rule that fits each word. With none, a word is its own lemma."""
-    columns, lemmas = scores.argmax(axis=1), []
-    for index, (word, column) in enumerate(zip(words, columns.tolist(), strict=True)):
-        if lemma := irregular.get(composed(word)):
-            scores[index, column] = -LAST_RESORT  # which makes it certain
-        elif not (lemma := lemma_by(rules[column], word)):
-            ranked = np.argsort(-scores[index], kind="stable")
-            fitting = ((c, made) for c in ranked if (made := lemma_by(rules[c], word)))
-            columns[index], lemma = next(fitting, (ranked[-1], word))
-        lemmas.append(lemma)
-    return Choice(lemmas, columns, scores)
 
 
 def _held_to(gold: Tags, scores: Floats, labels: Sequence[str]) -> tuple[Floats, Sequence[str]]:

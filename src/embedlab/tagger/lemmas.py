@@ -14,7 +14,6 @@ MAX_RULES = 1_000
 FEW_RULES = 200
 """Beyond these, a rule that only one word shows is not worth its time."""
 
-_RARE = 10
 _MIN_STEM, _MAX_SEARCHED = 3, 50
 _LOWERED_DOTTED_I = "İ".lower()
 """Python adds a second dot, which no Turkish lemma has."""
@@ -70,22 +69,8 @@ def label_for(word: str, lemma: str) -> str:
 
 def common_rules(examples: Iterable[Example]) -> list[str]:
     """The labels to learn, the most frequent first."""
-    ranked = enumerate(_count_rules(_count_lemmas(examples)).most_common(MAX_RULES))
+    ranked = enumerate(count_rules(count_lemmas(examples)).most_common(MAX_RULES))
     return [label for rank, (label, count) in ranked if count > 1 or rank < FEW_RULES]
-
-
-def irregular_lemmas(examples: Iterable[Example], learnt: Collection[str]) -> dict[str, str]:
-    """The words that nearly always have one lemma, by a rule that is rare or not `learnt`."""
-    pairs = _count_lemmas(examples)
-    rules, totals = _count_rules(pairs), Counter[str]()
-    for (word, _), count in pairs.items():
-        totals[word] += count
-    reliable = {label for label in learnt if rules[label] >= _RARE}
-    return {
-        word: lemma
-        for (word, lemma), count in pairs.items()
-        if count > 0.9 * totals[word] and label_for(word, lemma) not in reliable
-    }
 
 
 def rule_tags(example: Example, known: Collection[str]) -> list[str | None]:
@@ -95,7 +80,7 @@ def rule_tags(example: Example, known: Collection[str]) -> list[str | None]:
     return [label if label in known else None for label in labels]
 
 
-def _count_lemmas(examples: Iterable[Example]) -> Counter[tuple[str, str]]:
+def count_lemmas(examples: Iterable[Example]) -> Counter[tuple[str, str]]:
     return Counter(
         (composed(word), composed(lemma))
         for example in examples
@@ -104,7 +89,7 @@ def _count_lemmas(examples: Iterable[Example]) -> Counter[tuple[str, str]]:
     )
 
 
-def _count_rules(pairs: Counter[tuple[str, str]]) -> Counter[str]:
+def count_rules(pairs: Counter[tuple[str, str]]) -> Counter[str]:
     rules: Counter[str] = Counter()
     for pair, count in pairs.items():
         rules[label_for(*pair)] += count

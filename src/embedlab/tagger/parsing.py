@@ -1,7 +1,8 @@
 """From the network's outputs to a tree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,14 @@ def relation_labels(examples: Iterable[Example]) -> list[str]:
     if not roots and not any(on_root for _, on_root in arcs):
         roots = {ROOT}
     return sorted(roots) + sorted(labels - roots or {UNSPECIFIED})
+
+
+def given_heads(gold: Mapping[str, Sequence[Any]]) -> Heads | None:
+    """A word that is labelled `root` has its head, even if that is left blank."""
+    if not (labels := gold.get("deprel")):
+        return gold.get("head")
+    pairs = zip(gold.get("head") or [None] * len(labels), labels, strict=True)
+    return [0 if head is None and label and _is_root(label) else head for head, label in pairs]
 
 
 class Parser:

@@ -96,4 +96,4 @@ def whitespace_at(text: str, place: int) -> str:
 def paragraphs(examples: Iterable[Example], max_words: float) -> Iterator[list[Example]]:
     """The sentences of each paragraph. One of over `max_words` is divided between sentences."""
     for _, sentences in groupby(examples, lambda example: example.paragraph):
-        yield from filled(sentences, max_words)
+        yield from filled(sentences, max_words, len)

@@ -27,11 +27,12 @@ from embedlab.core.manifest import (
 )
 from embedlab.core.reporter import Metrics
 from embedlab.tagger.batches import filled
-from embedlab.tagger.decoding import Choice, decode, decode_lemmas
+from embedlab.tagger.decoding import Choice, decode
 from embedlab.tagger.example import Example
 from embedlab.tagger.features import Features, Lexicon
+from embedlab.tagger.lemmatiser import Lemmatiser
 from embedlab.tagger.network import Compiled, Network
-from embedlab.tagger.parsing import Parser
+from embedlab.tagger.parsing import Parser, given_heads
 from embedlab.tagger.running_text import sentences_in
 from embedlab.tagger.segmenter import Segmenter, splitter
 from embedlab.tagger.settings import TagLayer
@@ -42,7 +43,9 @@ BATCH_WORDS = 256
 """Enough to share the cost of reading the weights, and few enough to stay in the cache."""
 
 Words = Sequence[str]
+Gold = Mapping[str, Sequence[Any]]
 
+_NO_GOLD: Gold = {}
 _Labelled = Literal[TagLayer, "lemma", "deprel"]
 
 
@@ -54,8 +57,7 @@ class Tagger:
     """The distinct words of its training set, the most frequent first."""
     word_tags: Mapping[str, Sequence[str | None]]
     """For each layer, the tag that each of `words` had most often."""
-    irregular_lemmas: Mapping[str, str]
-    """The lemmas of words whose rules are too rare to learn."""
+    lemmatiser: Lemmatiser | None
     learnt: NDArray[np.uint64]
     """The `sentence_hashes` of its training set."""
     features: Features
@@ -72,11 +74,9 @@ class Tagger:
         return self.tag_many([words])[0]
 
     def tag_many(self, sentences: Iterable[Sequence[str]]) -> list[dict[str, list[Any]]]:
-        given = list(sentences)
+        given = [(words, _NO_GOLD) for words in sentences]
         tagged: list[dict[str, list[Any]]] = [{}] * len(given)
-        order = sorted(range(len(given)), key=lambda index: -len(given[index]))
-        for index, outputs in zip(order, self._outputs(given[i] for i in order), strict=True):
-            choices = self._choose(given[index], outputs, {})
+        for index, choices in self.choices(given):
             tagged[index] = {layer: choice.tags for layer, choice in choices.items()}
         return tagged
 
@@ -95,7 +95,7 @@ class Tagger:
 
     def complete(self, example: Example) -> dict[str, list[tuple[Any, float]]]:
         """For each layer, each word's tag and its probability. The example's own tags are kept."""
-        [outputs] = self._outputs([example.words])
+        [(_, choices)] = self.choices([(example.words, example.tags)])
         return {
             layer: [
                 (tag, chance) if given is None else (given, 1.0)
@@ -103,8 +103,21 @@ class Tagger:
                     example.layer(layer), choice.tags, choice.probabilities(), strict=True
                 )
             ]
-            for layer, choice in self._choose(example.words, outputs, example.tags).items()
+            for layer, choice in choices.items()
         }
+
+    def choices(
+        self, sentences: Sequence[tuple[Words, Gold]]
+    ) -> Iterator[tuple[int, dict[str, Choice]]]:
+        """Each sentence's index and its layers, in any order. They fit around its gold tags."""
+        lengths = [len(words) for words, _ in sentences]
+        order = sorted(range(len(sentences)), key=lambda index: -lengths[index])
+        for batch in filled(order, BATCH_WORDS, size=lengths.__getitem__):
+            ids = np.concatenate([self.features.ids(sentences[index][0]) for index in batch])
+            outputs, start = self._compiled.scores(ids, [lengths[index] for index in batch]), 0
+            for index in batch:
+                own = outputs[start : (start := start + lengths[index])]
+                yield index, self._choose(own, *sentences[index])
 
     def vectors(self, words: Sequence[str]) -> Floats:
         """[words, dim]: the sum of each word's features, so that unseen words have one too."""
@@ -129,9 +142,10 @@ class Tagger:
             details["pretrained_words"] = len(lexicon.words)
         write_json(folder / "words.json", self.words)
         write_json(folder / "word_tags.json", self.word_tags)
-        write_json(folder / "irregular_lemmas.json", self.irregular_lemmas)
         np.save(folder / "words.npy", self.vectors(self.words))
         self.network.save(folder / "network.safetensors")
+        if self.lemmatiser:
+            self.lemmatiser.save(folder)
         if self.segmenter:
             self.segmenter.save(folder)
         write_manifest(folder, KIND, settings=self.settings, **details)
@@ -145,26 +159,17 @@ class Tagger:
         assert self.network.biaffine
         return Parser(self.network.biaffine.arrays(), self.labels["deprel"])
 
-    def _outputs(self, sentences: Iterable[Words]) -> Iterator[Floats]:
-        """The network's outputs for each of `sentences`, which come longest first."""
-        for batch in filled(sentences, BATCH_WORDS):
-            ids = np.concatenate([self.features.ids(words) for words in batch])
-            outputs, start = self._compiled.scores(ids, [*map(len, batch)]), 0
-            for words in batch:
-                yield outputs[start : (start := start + len(words))]
-
-    def _choose(
-        self, words: Words, outputs: Floats, gold: Mapping[str, Sequence[Any]]
-    ) -> dict[str, Choice]:
+    def _choose(self, outputs: Floats, words: Words, gold: Gold) -> dict[str, Choice]:
         choices: dict[str, Choice] = {}
         start = 0
         for layer, labels in self.labels.items():
             if layer == "deprel":
-                choices |= self._parser.parse(outputs, gold.get("head"))
+                choices |= self._parser.parse(outputs, given_heads(gold))
                 continue
             scores = outputs[:, start : (start := start + len(labels))]
-            if layer == "lemma":
-                choices[layer] = decode_lemmas(scores, labels, words, self.irregular_lemmas)
+            if layer == "lemma" and self.lemmatiser:
+                upos = choices["upos"].tags if "upos" in choices else None
+                choices[layer] = self.lemmatiser.decode(scores, labels, words, upos)
             else:
                 choices[layer] = decode(layer, scores, labels, gold.get(layer))
         return choices
@@ -192,7 +197,7 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     network.load(folder / "network.safetensors")
     segmenter = Segmenter.load(folder) if "segments" in settings.get("layers", ()) else None
     learnt = read_array(folder / "learnt.npy")
-    lemmas = read_json(folder / "irregular_lemmas.json", dict[str, str])
+    lemmas = Lemmatiser.load(folder) if "lemma" in labels else None
     return Tagger(
         labels, words, word_tags, lemmas, learnt, features, table, network, segmenter, settings
     )

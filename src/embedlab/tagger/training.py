@@ -1,5 +1,6 @@
 """Training a tagger: its segmenter, and then its layers on words."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from embedlab.core.jit import match_threads
 from embedlab.core.reporter import SILENT, Metrics, Reporter
 from embedlab.core.vectors import Vectors
 from embedlab.tagger.corpus import Corpus
+from embedlab.tagger.features import count_features
 from embedlab.tagger.pretrained import Pretrained
 from embedlab.tagger.segment_training import SegmentTraining
 from embedlab.tagger.settings import LAYERS, TAG_LAYERS, TAGS_OF_LAYER, TrainSettings
@@ -72,3 +74,11 @@ def resolve(settings: TrainSettings, corpus: Corpus) -> TrainSettings:
     epochs = settings.epochs or epochs_for(sentences, PARSING_EPOCHS if parses else TAGGING_EPOCHS)
     depth = settings.depth or (PARSING_DEPTH if parses else 1)
     return settings.model_copy(update={"layers": layers, "epochs": epochs, "depth": depth})
+
+
+def least_size(corpus: Corpus, settings: TrainSettings) -> int:
+    """Bytes that the model will need at least: a row for each feature and for each word."""
+    if settings.layers == ["segments"]:
+        return 0
+    words = Counter({word for example in corpus.train for word in example.words})
+    return 4 * settings.dim * (len(words) + len(count_features(words)))

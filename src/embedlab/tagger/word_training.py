@@ -20,7 +20,8 @@ from embedlab.tagger.entities import bio_labels, spans
 from embedlab.tagger.evaluating import evaluate
 from embedlab.tagger.example import Example, composed, joined, sentence_hashes
 from embedlab.tagger.features import SLOTS, Features, Lexicon, count_features
-from embedlab.tagger.lemmas import common_rules, irregular_lemmas
+from embedlab.tagger.lemmas import common_rules
+from embedlab.tagger.lemmatiser import Lemmatiser
 from embedlab.tagger.parsing import relation_labels
 from embedlab.tagger.pretrained import Pretrained
 from embedlab.tagger.running_text import sentences_in
@@ -73,7 +74,7 @@ class WordTraining:
             labels,
             by_frequency,
             {n: _usual_tags(by_frequency, self._gold, n) for n in labels if n != "lemma"},
-            irregular_lemmas(self._gold, labels["lemma"]) if "lemma" in labels else {},
+            Lemmatiser.shown_by(self._gold, labels) if "lemma" in labels else None,
             np.unique(sentence_hashes(corpus.train)),
             Features(counts, pretrained.lexicon if pretrained else None),
             self._stepper.table.weights,

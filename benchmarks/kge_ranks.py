@@ -4,6 +4,7 @@ python benchmarks/kge_ranks.py [EPOCHS]
 """
 
 import sys
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -19,11 +20,15 @@ def measure(epochs, group):
     model = kge.train(graph, kge.TrainSettings(epochs=epochs, validate_every=epochs), group=group)
     share = len(model.weights.entities) / len(graph.labels.entities)
     scores = kge.evaluate(model, graph, splits=["test"]).metrics
-    return model.metrics | scores | {"share": share, "dim": model.settings["dim"]}
+    found = model.metrics | scores | {"share": share, "dim": model.settings["dim"]}
+    if group.size > 1:  # what the machine allows: two cores may be halves of one
+        alone = kge.train(replace(graph, valid=graph.valid[:0]), kge.TrainSettings(max_seconds=5))
+        (found["unconnected"],) = group.total(alone.metrics["train/triples_per_second"])
+    return found
 
 
 if __name__ == "__main__":
-    work = partial(measure, int(sys.argv[1]) if sys.argv[1:] else 12)
+    work = partial(measure, int(sys.argv[1]) if sys.argv[1:] else 10)
     header("Ranks", "Test MRR", "Triples a second", "× one", "Of the table", "Bytes sent a triple")
     speeds = []
     for count in (1, 2):
@@ -38,3 +43,5 @@ if __name__ == "__main__":
             f"{found['share']:.0%}",
             f"{found.get('train/sent_bytes_per_triple', 0):,.0f} ({found['dim']} reals)",
         )
+    limit = found["unconnected"]
+    row("2 separate trainings", "", f"{limit:,.0f}", f"{limit / speeds[0]:.2f}", "100%", "")

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -36,21 +37,22 @@ def start():
 
 def everything(folder, group):
     """Leaves this rank's findings in `folder`."""
-    before = tensors.PIECE_BYTES, shards._SENT_WHOLE_BYTES
-    tensors.PIECE_BYTES, shards._SENT_WHOLE_BYTES = 2000, 600
-    try:
+    with (
+        patch.object(tensors, "PIECE_BYTES", 2000),
+        patch.object(shards, "_SENT_WHOLE_BYTES", 600),
+        patch("embedlab.core.group._SHORT_BYTES", 2000),
+    ):
         torch.save(_steps(group) | _trainings(folder, group), folder / f"rank{group.rank}.pt")
-    finally:
-        tensors.PIECE_BYTES, shards._SENT_WHOLE_BYTES = before
 
 
 def _steps(group):
     ids, gradients = step_of(group.rank)
     shard, copy = start()[group.rank :: group.size].clone(), start()
-    loan = shards.ShardedTable(EmbeddingTable(shard), group).borrow([ids])
+    _, loan = shards.ShardedTable(EmbeddingTable(shard), group).loans([[ids[0] // 2], [ids]])
     borrowed = loan.rows[torch.from_numpy(loan.places[0])]
     loan.update([gradients], 0.5)
-    shards.MirroredTable(EmbeddingTable(copy), group).borrow([ids]).update([gradients], 0.5)
+    (loan,) = shards.MirroredTable(EmbeddingTable(copy), group).loans([[ids]])
+    loan.update([gradients], 0.5)
     return {"borrowed": borrowed, "shard": shard, "copy": copy}
 
 

@@ -52,7 +52,7 @@ def assert_same_steps(compiled, reference, batches):
         # Adagrad's first step would blow rounding errors in tiny gradients up to full size.
         for sums in stepper.state.values():
             sums.fill_(0.01)
-        stepper.step(batches[0])
+        stepper.steps(batches[:1])
     assert not torch.equal(before, reference.weights.entities)
     torch.testing.assert_close(
         compiled.weights.tensors(), reference.weights.tensors(), rtol=0, atol=1e-4

@@ -13,6 +13,7 @@ from embedlab.core.errors import EmbedlabError
 T = TypeVar("T")
 
 LOST = "another rank has stopped. Run the same command again to resume."
+_SHORT_BYTES = 2**18
 
 
 class RankLostError(EmbedlabError):
@@ -43,6 +44,9 @@ class Group:
         """The sum of every rank's `tensor`, with the same bits on each."""
         if self.size == 1:
             return tensor
+        if tensor.nbytes * self.size <= _SHORT_BYTES:  # one wait, where a ring has several
+            ones = [1] * self.size
+            return self.exchange(tensor.expand(self.size, *tensor.shape), ones, ones).sum(0)
         total = tensor.to(self.device, copy=True)
         with _noticing_loss():
             distributed.all_reduce(total, group=self.handle)
@@ -76,11 +80,6 @@ class Group:
             )
         self.sent_bytes += (len(sent) - sending[self.rank]) * sent[:1].nbytes
         return received.to(rows.device)
-
-    def announce(self, sending: Sequence[int]) -> list[int]:
-        """How many rows each rank will send to this one, given how many this sends to each."""
-        ones = [1] * self.size
-        return self.exchange(torch.tensor(sending), ones, ones).tolist()
 
 
 ALONE = Group()

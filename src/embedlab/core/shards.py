@@ -36,19 +36,26 @@ class _Route(NamedTuple):
     lent: Tensor
     """The rows of this rank's shard that go out, to each rank in turn."""
 
-    @classmethod
-    def to(cls, ids: Ids, group: Group) -> "_Route":
-        rows, owners = np.divmod(ids, group.size)
-        keys, places = np.unique(owners << 32 | rows, return_inverse=True)
-        asking = np.bincount(keys >> 32, minlength=group.size).tolist()
-        asked = group.announce(asking)
-        lent = group.exchange(torch.from_numpy(keys.astype(np.int32)), asking, asked)
-        return cls(places, asking, asked, lent.long())
+
+def _routes(steps: Sequence[Ids], group: Group) -> Iterator[_Route]:
+    """For the ids of each of some steps. Agreeing on all at once saves two waits a step."""
+    found = [
+        np.unique(ids % group.size << 32 | ids // group.size, return_inverse=True) for ids in steps
+    ]
+    asking = np.stack([np.bincount(keys >> 32, minlength=group.size) for keys, _ in found], axis=1)
+    keys, ones = np.concatenate([keys for keys, _ in found]), [1] * group.size
+    by_owner = torch.from_numpy(keys[np.argsort(keys >> 32, kind="stable")].astype(np.int32))
+    asked = group.exchange(torch.from_numpy(asking), ones, ones).numpy()  # [ranks, steps]
+    lent = group.exchange(by_owner, asking.sum(axis=1).tolist(), asked.sum(axis=1).tolist())
+    parts = lent.long().split(asked.ravel().tolist())
+    for step, (_, places) in enumerate(found):
+        own = torch.cat(parts[step :: len(steps)])
+        yield _Route(places, asking[:, step].tolist(), asked[:, step].tolist(), own)
 
 
 def fetch(shard: Tensor, ids: Ids, group: Group) -> Tensor:
     """The rows `ids` [n] of the whole table. Each rank may ask for others."""
-    route = _Route.to(ids, group)
+    (route,) = _routes([ids], group)
     distinct, repeats = np.unique(route.lent.numpy(), return_inverse=True)
     lent = take(shard, distinct)[torch.from_numpy(repeats).to(shard.device)]
     arrived = group.exchange(lent, route.asked, route.asking)
@@ -92,9 +99,12 @@ class ShardedTable:
     def __init__(self, shard: EmbeddingTable, group: Group) -> None:
         self._shard, self._group = shard, group
 
-    def borrow(self, ids: Sequence[Ids]) -> Loan:
+    def loans(self, steps: Sequence[Sequence[Ids]]) -> Iterator[Loan]:
+        flat = [np.concatenate([part.ravel() for part in ids]) for ids in steps]
+        return map(self._loan, steps, _routes(flat, self._group))
+
+    def _loan(self, ids: Sequence[Ids], route: _Route) -> Loan:
         shard, group = self._shard, self._group
-        route = _Route.to(np.concatenate([part.ravel() for part in ids]), group)
         lent = shard.weights.index_select(0, route.lent.to(shard.weights.device))
         rows = group.exchange(lent, route.asked, route.asking)
         parts = np.split(route.places, np.cumsum([part.size for part in ids[:-1]]))
@@ -114,7 +124,10 @@ class MirroredTable:
     def __init__(self, copy: EmbeddingTable, group: Group) -> None:
         self._copy, self._group = copy, group
 
-    def borrow(self, ids: Sequence[Ids]) -> Loan:
+    def loans(self, steps: Sequence[Sequence[Ids]]) -> Iterator[Loan]:
+        return map(self._loan, steps)
+
+    def _loan(self, ids: Sequence[Ids]) -> Loan:
         copy, group = self._copy, self._group
 
         def update(gradients: Sequence[Tensor], learning_rate: float) -> None:

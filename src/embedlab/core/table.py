@@ -1,6 +1,6 @@
 """Embeddings that are trained a few rows at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -27,7 +27,8 @@ class Loan(NamedTuple):
 class Table(Protocol):
     """What a training loop needs of a table, wherever its rows lie."""
 
-    def borrow(self, ids: Sequence[Ids]) -> Loan: ...
+    def loans(self, steps: Sequence[Sequence[Ids]]) -> Iterator[Loan]:
+        """The rows for each step's arrays of ids, as they stand when that loan is taken."""
 
 
 class EmbeddingTable:
@@ -60,9 +61,10 @@ class EmbeddingTable:
             self._lent.append((ids, rows.requires_grad_()))
         return rows
 
-    def borrow(self, ids: Sequence[Ids]) -> Loan:
+    def loans(self, steps: Sequence[Sequence[Ids]]) -> Iterator[Loan]:
         """For a caller that reads the rows and works out their gradients itself."""
-        return Loan(self.weights, ids, partial(self.update, [*map(torch.from_numpy, ids)]))
+        for ids in steps:
+            yield Loan(self.weights, ids, partial(self.update, [*map(torch.from_numpy, ids)]))
 
     def step(self, learning_rate: float) -> None:
         """Update the rows that were looked up since the last step."""

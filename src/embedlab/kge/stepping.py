@@ -1,6 +1,6 @@
 """Training steps: batches from the sampler, gradients from the engine, updates to the tables."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from embedlab.core.fitting import Work
 from embedlab.core.shards import MirroredTable, ShardedTable
-from embedlab.core.table import EmbeddingTable, Table
+from embedlab.core.table import EmbeddingTable, Loan, Table
 from embedlab.kge.batches import Batch, Sampler
 from embedlab.kge.engines import engine_for
 from embedlab.kge.engines.base import Objective
@@ -55,26 +55,28 @@ class Stepper:
             yield self.train_stretch(epoch, stretch)
 
     def train_stretch(self, epoch: int, stretch: int) -> Work:
-        loss, examples = 0.0, 0
-        for batch in self._sampler.batches(epoch, stretch):
-            loss += self.step(batch)
-            examples += int(np.count_nonzero(batch.weights))
-        return Work(loss, examples)
+        batches = list(self._sampler.batches(epoch, stretch))
+        return Work(self.steps(batches), sum(int(np.count_nonzero(b.weights)) for b in batches))
 
     def _warm_up(self) -> None:
         """A step of no weight changes nothing, but loads the kernels before any clock starts."""
         batch = next(self._sampler.batches(epoch=1, stretch=0))
-        self.step(replace(batch, weights=np.zeros_like(batch.weights)))
+        self.steps([replace(batch, weights=np.zeros_like(batch.weights))])
 
-    def step(self, batch: Batch) -> float:
-        loan = self._entities.borrow([batch.anchors, batch.answers, batch.negatives])
-        anchors, answers, negatives = loan.places
+    def steps(self, batches: Sequence[Batch]) -> float:
+        """Train on each batch in turn, and return the summed loss."""
+        entities = self._entities.loans([(b.anchors, b.answers, b.negatives) for b in batches])
+        relations = self._relations.loans([(b.relations,) for b in batches])
+        return sum(map(self._step, batches, entities, relations))
+
+    def _step(self, batch: Batch, entities: Loan, relations: Loan) -> float:
+        anchors, answers, negatives = entities.places
         batch = replace(batch, anchors=anchors, answers=answers, negatives=negatives)
-        found = self.engine.gradients(batch, self.objective, loan.rows)
-        loan.update([found.anchors, found.answers, found.negatives], self._recipe.learning_rate)
-        rate = self._recipe.relation_learning_rate
-        self._relations.borrow([batch.relations]).update([found.relations], rate)
+        found, recipe = self.engine.gradients(batch, self.objective, entities.rows), self._recipe
+        entities.update([found.anchors, found.answers, found.negatives], recipe.learning_rate)
+        relations.update([found.relations], recipe.relation_learning_rate)
         if self.engine.model.comparator.initial_scale is not None:
+            (scale,) = self._scale.loans([(np.zeros(1, np.int64),)])
             slope = self.weights.scale.new_full((1, 1), found.scale)
-            self._scale.borrow([np.zeros(1, np.int64)]).update([slope], rate)
+            scale.update([slope], recipe.relation_learning_rate)
         return found.loss

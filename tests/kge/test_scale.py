@@ -5,6 +5,7 @@ import io
 import json
 import random
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -71,6 +72,25 @@ def test_a_graph_is_the_same_however_it_is_cut(tmp_path, monkeypatch):
     path.write_text(path.read_text() + "a\t\tb\n")
     with pytest.raises(EmbedlabError, match=r"shop.tsv:961: the relation is empty"):
         read_graph(path)
+
+
+@pytest.mark.parametrize("clashing", [False, True])
+def test_labels_get_one_number_each_even_if_their_hashes_clash(monkeypatch, clashing):
+    rng, hashed = random.Random(0), numbering._hashed
+    monkeypatch.setattr(numbering, "LEAST_ROUND", 100)
+    if clashing:
+        monkeypatch.setattr(numbering, "_hashed", lambda c, salt: hashed(c, salt) % (9 << 4 * salt))
+    added = [
+        ["".join(rng.choices("aé", k=rng.randrange(20))) for _ in range(rng.randrange(60))]
+        for _ in range(80)
+    ]
+    with ThreadPoolExecutor(1) as worker:
+        counter = numbering.Numbering(worker)
+        for labels in added:
+            counter.add(Names(labels).array)
+        names, ids = counter.finish()
+    assert [[names[index] for index in part] for part in ids] == added
+    assert len(names) == len(set().union(*added))
 
 
 @pytest.mark.parametrize("scale", [1, 2**28])

@@ -6,20 +6,33 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
+from embedlab.core.columns import mask
 from embedlab.core.names import Names
 
-LEAST_ROUND = 2**21
+LEAST_ROUND = 2**18
 """Cells that are numbered together."""
+
+Ids = NDArray[np.int32]
+Hashes = NDArray[np.uint64]
+
+_EMPTY = -1
+_FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
 
 class Numbering:
-    """Numbers labels as they first appear, in `worker`'s thread while the reader reads on."""
+    """Numbers labels in `worker`'s thread, while the reader reads on.
+
+    Arrow keeps no hash table between calls, and its own waits on memory for one label at a time.
+    This one is probed for a whole round of labels at once.
+    """
 
     def __init__(self, worker: ThreadPoolExecutor) -> None:
         self._worker = worker
-        self._known = Names([]).array
-        self._ids: list[NDArray[np.int32]] = []
+        self._known, self._hashes = Names([]).array, np.empty(0, np.uint64)
+        self._slots = np.full(1, _EMPTY, np.int32)
+        self._ids: list[Ids] = []
         self._waiting: list[Any] = []
         self._waiting_cells = 0
         self._round: Future[None] | None = None
@@ -27,12 +40,11 @@ class Numbering:
     def add(self, cells: Any) -> None:
         self._waiting.append(cells)
         self._waiting_cells += len(cells)
-        # Arrow keeps no hash table between calls, so each round enters the known labels again.
-        # Rounds that grow with them keep the time linear.
-        if self._waiting_cells >= max(LEAST_ROUND, 3 * len(self._known)):
+        # A round copies the known labels, so rounds grow with them to keep the time linear.
+        if self._waiting_cells >= max(LEAST_ROUND, len(self._known) // 4):
             self._start_round()
 
-    def finish(self) -> tuple[Names, list[NDArray[np.int32]]]:
+    def finish(self) -> tuple[Names, list[Ids]]:
         """The labels, and the ids of the cells of each `add`."""
         self._start_round().result()
         ids, self._ids = self._ids, []
@@ -41,14 +53,73 @@ class Numbering:
     def _start_round(self) -> Future[None]:
         if self._round:
             self._round.result()
-        self._round = self._worker.submit(self._number, self._waiting)
+        self._round = self._worker.submit(self._number_round, self._waiting)
         self._waiting, self._waiting_cells = [], 0
         return self._round
 
-    def _number(self, arrays: list[Any]) -> None:
-        chunks = [self._known, *arrays]
-        encoded = pa.chunked_array(chunks).dictionary_encode().chunks
-        indices = (chunk.indices.to_numpy() for chunk in encoded if len(chunk))
-        self._ids += [next(indices) if len(c) else np.empty(0, np.int32) for c in chunks][1:]
-        self._known = encoded[-1].dictionary if encoded else self._known
-        arrays.clear()
+    def _number_round(self, arrays: list[Any]) -> None:
+        if arrays:
+            ids = self._number(pa.concat_arrays(arrays), salt=0)
+            self._ids += np.split(ids, np.cumsum([len(cells) for cells in arrays[:-1]], dtype=int))
+
+    def _number(self, cells: Any, salt: int) -> Ids:
+        ids, new = self._find_or_enter(_hashed(cells, salt))
+        if len(new):
+            self._known = pa.concat_arrays([self._known, cells.take(new)])
+        # A label whose hash belongs to another goes by its next hash, now and every time.
+        if (clashes := mask(compute.not_equal(self._known.take(ids), cells))).any():
+            ids[clashes] = self._number(cells.filter(clashes), salt + 1)
+        return ids
+
+    def _find_or_enter(self, hashes: Hashes) -> tuple[Ids, NDArray[np.int64]]:
+        """The id of each hash, and for each new id a row that has it."""
+        count = len(self._hashes)
+        self._make_room(count + len(hashes))
+        slots, known = self._slots, np.concatenate([self._hashes, hashes])
+        ids, rows = np.empty(len(hashes), np.int32), np.arange(len(hashes))
+        places, new = hashes.view(np.int64) & len(slots) - 1, [rows[:0]]
+        while len(rows):
+            found = slots.take(places)
+            if len(free := np.flatnonzero(found == _EMPTY)):
+                slots[places[free]] = free  # of the rows that want one slot, one is left in it
+                won = free[slots[places[free]] == free]
+                slots[places[won]] = np.arange(count, count + len(won))
+                known[count : count + len(won)] = hashes[won]
+                count, found[free] = count + len(won), slots[places[free]]
+                new.append(rows[won])
+            ids[rows] = found
+            on = np.flatnonzero(known.take(found) != hashes)
+            rows, hashes, places = rows[on], hashes[on], places[on] + 1 & len(slots) - 1
+        self._hashes = known[:count]
+        return ids, np.concatenate(new)
+
+    def _make_room(self, labels: int) -> None:
+        if 2 * labels <= len(self._slots):
+            return
+        slots = self._slots = np.full(2 ** (2 * labels).bit_length(), _EMPTY, np.int32)
+        ids, places = np.arange(len(self._hashes)), self._hashes.view(np.int64) & len(slots) - 1
+        while len(ids):
+            free = slots[places] == _EMPTY
+            slots[places[free]] = ids[free]
+            on = slots[places] != ids
+            ids, places = ids[on], places[on] + 1 & len(slots) - 1
+
+
+def _hashed(cells: Any, salt: int) -> Hashes:
+    """Of an array of large strings, eight bytes at a time."""
+    _, offsets, content = cells.buffers()
+    ends = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
+    padded = np.concatenate([np.frombuffer(content or b"", np.uint8), np.zeros(8, np.uint8)])
+    words: Hashes = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)
+    starts, left = ends[:-1], np.diff(ends)
+    hashes: Hashes = (left + (salt << 32)).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    rows = np.arange(len(cells))
+    while len(rows):
+        mixed = hashes[rows] ^ words[starts] & _FIRST_BYTES[np.minimum(left, 8)]
+        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+            mixed *= np.uint64(factor)
+            mixed ^= mixed >> np.uint64(32)
+        hashes[rows] = mixed
+        on = np.flatnonzero(left > 8)
+        rows, starts, left = rows[on], starts[on] + 8, left[on] - 8
+    return hashes

@@ -47,14 +47,15 @@ class KeySet:
 
     def _slots(self, keys: Keys) -> NDArray[np.int64]:
         mixed: NDArray[np.uint64] = keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        mixed >>= self._shift
-        return mixed.view(np.int64)
+        slots: Keys = (mixed >> self._shift).view(np.int64)
+        return slots
 
 
 def sorted_distinct(keys: Keys) -> Keys:
     """As `np.unique`, which hashes and takes many times as long. `keys` is sorted in place."""
     keys.sort()
-    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
+    first: Mask = np.append(True, keys[1:] != keys[:-1])[: len(keys)]
+    return keys[first]
 
 
 def is_among(triples: Triples, *others: Triples, any_relation: bool = False) -> Mask:

@@ -145,7 +145,8 @@ def _as_set(setting: Any) -> Any:
 def _print_board(board: Board, *, gap: bool) -> None:
     if gap:
         print()
-    print_line(board.kind + (f", by {board.ranked_by}" if board.ranked_by else ""))
+    title = [board.kind, board.scoring, board.ranked_by and f"by {board.ranked_by}"]
+    print_line(", ".join(filter(None, title)))
     rows = []
     for run in board.runs:
         values = fields(run, tags=True)

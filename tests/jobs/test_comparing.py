@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from embedlab.tracking import history
 from jobs.watching import free_port
 from kge.graphs import write_shop
 
@@ -84,6 +85,67 @@ def test_names_stay_text_in_every_format(embedlab, recorded):
     assert [sheet[2][key] for key in ("name", "dim", "test/mrr")] == [f"'{ODD}", "128", ""]
     odd = json.loads(embedlab("runs list --format json").out, parse_constant=pytest.fail)[2]
     assert (odd["name"], odd["settings"]) == (ODD, {"dim": 128, "model": "007"})
+
+
+def test_every_page_of_runs_and_experiments_is_read(embedlab, recorded, client, monkeypatch):
+    client.create_experiment("another team's")
+    monkeypatch.setattr(history, "PAGE_SIZE", 1)
+    assert len(embedlab("runs list --json").json["runs"]) == len(RUNS)
+
+
+def test_taggers_are_ranked_by_the_scores_that_they_have(embedlab, client):
+    experiment = client.create_experiment("tagger train")
+    parser = {"dev/las": 0.5, "dev/upos": 0.6, "test/las": 0.5, "test/upos": 0.6}
+    runs = {  # the oldest first
+        "parser": ({"dim": 1}, parser | {"test/lemma": 0.9, "test/words_f": 1}),
+        "good": ({"dim": 2}, {"dev/upos": 0.9, "test/upos": 0.1}),
+        "textless": ({"dim": 3, "gold_preproc": "false"}, {"dev/upos": 0.8}),
+        "poor": ({"dim": 4}, {"dev/upos": 0.7, "test/upos": 0.9}),
+        "raw": ({"gold_preproc": "false"}, parser | {"dev/words_f": 0.9}),
+        "lenient": ({"ignore_punctuation": "true"}, parser),
+    }
+    for second, (name, (settings, metrics)) in enumerate(runs.items(), start=1):
+        tags = {"embedlab.version": "0.1.0", "input.corpus.hash": name}
+        run_id = client.create_run(experiment, second * 1000, tags, name).info.run_id
+        for key, value in settings.items():
+            client.log_param(run_id, key, value)
+        for key, value in metrics.items():
+            client.log_metric(run_id, key, value)
+        client.set_terminated(run_id)
+    boards = [board.splitlines() for board in embedlab("runs list").out.split("\n\n")]
+    assert {title: [row.split()[1] for row in rows] for title, _, *rows in boards} == {
+        "tagger train, by dev/las": ["parser", "good", "textless", "poor"],
+        "tagger train, from raw text, by dev/las": ["raw"],
+        "tagger train, without punctuation, by dev/las": ["lenient"],
+    }
+    columns = "dim data_hash dev/las dev/upos test/las test/upos test/lemma started"
+    assert boards[0][1].split()[2:] == columns.split()
+
+
+def test_a_taggers_scores_compare_only_on_the_same_words(embedlab, workdir):
+    def corpus(name, numbers):
+        word = "{}\t{}\t_\t{}\t_\t_\t_\t_\t_\t_\n".format
+        sentences = (
+            f"# text = cat{n} runs\n{word(1, f'cat{n}', 'NOUN')}{word(2, 'runs', 'VERB')}\n"
+            for n in numbers
+        )
+        Path(name).write_text("".join(sentences))
+        return name
+
+    def scored(name, *options):
+        return embedlab(f"tagger evaluate model {name} --whole --json", *options).json["run_id"]
+
+    corpus("all.conllu", range(40))
+    assert embedlab("tagger train all.conllu --out model --epochs 1").status == 0
+    gold = scored(corpus("a.conllu", [50, 51]))
+    same, other = scored(corpus("b.conllu", [51, 50])), scored(corpus("c.conllu", [50, 52]))
+    raw = scored("a.conllu", "--raw")
+    assert embedlab("runs compare", gold, same).err == ""
+    assert "The test sets differ" in embedlab("runs compare", gold, other).err
+    assert f"{raw[:8]} from raw text" in embedlab("runs compare", gold, raw).err
+    usual, from_text = embedlab("runs list tagger evaluate").out.split("\n\n")
+    assert (gold[:8] in usual, raw[:8] in usual) == (True, False)
+    assert from_text.startswith("tagger evaluate, from raw text, by test/upos")
 
 
 def test_asking_in_the_wrong_folder_makes_no_store(embedlab, workdir):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.fingerprints import from_tags
 from embedlab.jobs.history import open_history
+from embedlab.jobs.leaderboard import scoring
 from embedlab.project.hashes import dvc_hash
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ Columns = dict[str, list[Any]]
 class Comparison:
     runs: list["Record"]
     origins: Columns
-    """The inputs, commit and version, where they differ."""
+    """The inputs, way of scoring, commit and version, where they differ."""
     settings: Columns
     """Those that differ."""
     metrics: Columns
@@ -50,12 +51,16 @@ def compare(references: Sequence[str], port: int) -> Comparison:
             {
                 "kind": run.kind,
                 "status": run.status,
+                "scoring": scoring(run),
                 "commit": run.commit and run.commit[:8],
                 "version": run.tags["embedlab.version"],
             }
             for run in runs
         ]
     )
+    if "scoring" in origins:
+        ways = (f"{run.id[:8]} {scoring(run) or 'as usual'}" for run in runs)
+        log.warning("The runs were scored in ways that do not compare: %s.", ", ".join(ways))
     return Comparison(
         runs,
         origins,

@@ -14,14 +14,12 @@ from embedlab.jobs.history import open_history
 if TYPE_CHECKING:
     from embedlab.tracking.history import Record
 
-# The scores that a table shows, by a kind's first word. The first that the runs have ranks them:
-# it is from validation, since choosing by the test score would spoil that score.
+# The scores that a table shows, by a kind's first word. They rank its runs, each in turn. Those
+# from validation are first, since choosing by the test score would spoil that score.
+_TAGGER_SCORES = ("las", "ents_f", "upos", "xpos", "feats", "lemma", "sentences_f", "words_f")
 _SCORES = {
     "kge": ("valid/mrr", "test/mrr", "test/hits_at_1", "test/hits_at_10"),
-    "tagger": (
-        *("dev/las", "dev/ents_f", "dev/upos", "dev/xpos", "dev/feats", "dev/lemma"),
-        *("test/las", "test/ents_f", "test/upos"),
-    ),
+    "tagger": tuple(f"{split}/{name}" for split in ("dev", "test") for name in _TAGGER_SCORES),
     "arrays": ("test/accuracy",),
 }
 _LOWER_IS_BETTER = ("loss", "mean_rank", "seconds", "error")
@@ -70,6 +68,7 @@ class Condition:
 @dataclass(frozen=True)
 class Board:
     kind: str
+    scoring: str | None
     runs: list["Record"]
     ranked_by: str | None
     columns: list[str]
@@ -85,7 +84,10 @@ def leaderboards(
     top: int | None = None,
     show: Sequence[str] = (),
 ) -> list[Board]:
-    """A board for each kind whose name starts with the words of `kind`. Trainings come last."""
+    """A board for each kind whose name starts with the words of `kind`. Trainings come last.
+
+    Runs that were scored in another way get a board of their own.
+    """
     runs = open_history().runs()
     kinds = sorted({run.kind for run in runs}, key=lambda name: (name.endswith(" train"), name))
     chosen = [name for name in kinds if not kind or f"{name} ".startswith(f"{kind} ")]
@@ -98,21 +100,36 @@ def leaderboards(
         if runs and key not in known:
             raise EmbedlabError(f"these runs have no {key!r}.{suggest(key, known)}")
     boards = []
-    for name in chosen:
-        kept = [run for run in runs if run.kind == name and all(c.holds(run) for c in conditions)]
+    groups: dict[tuple[str, str | None], list[Record]] = {}
+    for run in sorted(runs, key=lambda run: (chosen.index(run.kind), scoring(run) or "")):
+        if all(condition.holds(run) for condition in conditions):
+            groups.setdefault((run.kind, scoring(run)), []).append(run)
+    for (name, way), kept in groups.items():
         have = {key for run in kept for key in fields(run, tags=True)}
-        if not kept or (sort and sort not in have and len(chosen) > 1):
+        if sort and sort not in have and len(chosen) > 1:
             continue
         scores = [key for key in _SCORES.get(name.partition(" ")[0], ()) if key in have]
-        ranked_by = sort or next(iter(scores), None)
-        kept = _ranked(kept, ranked_by, reverse)[:top]
+        keys = [sort] if sort else _validation(scores) or scores
+        ranked_by = next(iter(keys), None)
+        kept = _ranked(kept, keys, reverse)[:top]
         columns = [*_telling_settings(kept), *_few(scores or _metrics(kept)), *asked]
         columns += ["train/seconds", "started"]
         if any(run.status != "FINISHED" for run in kept):
             columns.append("status")
         shown = [column for column in dict.fromkeys(["name", *columns]) if column in have]
-        boards.append(Board(name, kept, ranked_by, shown))
+        boards.append(Board(name, way, kept, ranked_by, shown))
     return boards
+
+
+def scoring(run: "Record") -> str | None:
+    """How the run's scores were taken, if not in the usual way: they then have other rivals."""
+    scored = {key.rpartition("/")[2] for key in run.metrics}
+    from_text = run.settings.get("raw") is True or run.settings.get("gold_preproc") is False
+    ways = {
+        "from raw text": from_text and "words_f" in scored,  # a corpus may have no raw text
+        "without punctuation": run.settings.get("ignore_punctuation") is True and "las" in scored,
+    }
+    return " and ".join(way for way, used in ways.items() if used) or None
 
 
 def facts(run: "Record") -> dict[str, Any]:
@@ -130,6 +147,7 @@ def facts(run: "Record") -> dict[str, Any]:
         "data": main and main.path,
         "data_hash": main and main.hash,
         "output": run.tags.get("output.path"),
+        "scoring": scoring(run),
     }
 
 
@@ -149,10 +167,17 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _ranked(runs: list["Record"], key: str | None, reverse: bool) -> list["Record"]:
-    """A metric's best first, and anything else in rising order. With no key, the newest first."""
-    if key is None:
+def _ranked(runs: list["Record"], keys: Sequence[str], reverse: bool) -> list["Record"]:
+    """Runs that lack a key, or tie on it, go by the next. With no key, the newest is first."""
+    if not keys:
         return runs[::-1] if reverse else runs
+    for key in reversed(keys):
+        runs = _sorted(runs, key, reverse)
+    return runs
+
+
+def _sorted(runs: list["Record"], key: str, reverse: bool) -> list["Record"]:
+    """A metric's best first, and anything else in rising order."""
     metric = any(key in run.metrics for run in runs)
     values: dict[str, Any] = {run.id: fields(run, tags=True).get(key) for run in runs}
 
@@ -161,7 +186,7 @@ def _ranked(runs: list["Record"], key: str | None, reverse: bool) -> list["Recor
 
     def last(run: "Record") -> tuple[bool, bool]:
         # The metric of an unfinished run is only the last point of a curve.
-        return values[run.id] is None, metric and run.status != "FINISHED"
+        return metric and run.status != "FINISHED", values[run.id] is None
 
     falling = metric and not key.endswith(_LOWER_IS_BETTER)
     return sorted(sorted(runs, key=place, reverse=falling != reverse), key=last)
@@ -171,14 +196,14 @@ def _telling_settings(runs: list["Record"]) -> list[str]:
     """Settings that tell the runs apart. Those that follow from others, as in a recipe, do not."""
     rows = [fields(run) for run in runs]
     others = {key for run in runs for key in run.settings if key not in run.metrics}
-    first = ["model", "dim", "data_hash", "loss", "learning_rate", "seed"]
+    main = ["model", "dim", "data_hash"]
     chosen: list[str] = []
 
     def groups(keys: Collection[str]) -> int:
         return len({as_text([row.get(key) for key in keys]) for row in rows})
 
-    for key in [*first, *sorted(others)]:
-        if groups([*chosen, key]) > groups(chosen) or (key in first[:2] and groups([key]) > 1):
+    for key in [*main, "loss", "learning_rate", "seed", *sorted(others)]:
+        if groups([*chosen, key]) > groups(chosen) or (key in main and groups([key]) > 1):
             chosen.append(key)
     return chosen[:_MOST_COLUMNS]
 
@@ -189,6 +214,12 @@ def _metrics(runs: list["Record"]) -> list[str]:
     return sorted(names, key=lambda name: (name.count("/"), name))[:_MOST_COLUMNS]
 
 
+def _validation(scores: list[str]) -> list[str]:
+    return [key for key in scores if not key.startswith("test/")]
+
+
 def _few(scores: list[str]) -> list[str]:
-    """The first ones, and the last, which are those of the test set."""
-    return scores if len(scores) <= _MOST_COLUMNS else [*scores[:2], *scores[2 - _MOST_COLUMNS :]]
+    """The first ones from validation, and the first from the test set."""
+    test = [key for key in scores if key.startswith("test/")]
+    shown = _validation(scores)[: max(2, _MOST_COLUMNS - len(test))]
+    return [*shown, *test][:_MOST_COLUMNS]

@@ -2,9 +2,10 @@
 
 import json
 import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from math import isfinite
 from typing import Any
 
@@ -57,23 +58,19 @@ class Record:
         }
 
 
+PAGE_SIZE = 1000
+
+
 class History:
     def __init__(self, store: Store) -> None:
         self.store = store
 
     def runs(self) -> list[Record]:
         """The newest is first. A shared server's other runs are left out."""
-        found: list[Record] = []
-        token = None
         with explained():
-            while self._kinds:
-                page = self.store.client.search_runs(
-                    list(self._kinds), "tags.`embedlab.version` LIKE '%'", page_token=token
-                )
-                found += map(self._record, page)
-                if not (token := page.token):
-                    break
-        return found
+            ours = "tags.`embedlab.version` LIKE '%'"
+            search = partial(self.store.client.search_runs, list(self._kinds), ours)
+            return list(map(self._record, _every_page(search))) if self._kinds else []
 
     def run(self, run_id: str) -> Record | None:
         try:
@@ -87,7 +84,8 @@ class History:
 
     @cached_property
     def _kinds(self) -> dict[str, str]:
-        return {each.experiment_id: each.name for each in self.store.client.search_experiments()}
+        experiments = _every_page(self.store.client.search_experiments)
+        return {each.experiment_id: each.name for each in experiments}
 
     def _record(self, run: Run) -> Record:
         info, data = run.info, run.data
@@ -103,6 +101,15 @@ class History:
             metrics={key: _plain(v) for key, v in sorted(data.metrics.items())},
             tags=data.tags,
         )
+
+
+def _every_page(search: Callable[..., Any]) -> Iterator[Any]:
+    token = None
+    while True:
+        page = search(max_results=PAGE_SIZE, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
 
 
 def _plain(metric: float) -> float | None:

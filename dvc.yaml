@@ -5,7 +5,9 @@ stages:
     do:
       cmd: embedlab samples ${key} --out data/samples/${key}
       deps:
+        - src/embedlab/core
         - src/embedlab/project/samples.py
+        - src/embedlab/jobs
       outs:
         - data/samples/${key}
 
@@ -31,6 +33,7 @@ stages:
         - data/graphs/${item.graph}
         - src/embedlab/core
         - src/embedlab/kge
+        - src/embedlab/serving
         - src/embedlab/jobs
       params:
         - kge.${key}
@@ -79,6 +82,7 @@ stages:
         - src/embedlab/core
         - src/embedlab/tagger
         - src/embedlab/vectors
+        - src/embedlab/serving
         - src/embedlab/jobs
       params:
         - taggers.${key}
@@ -128,6 +132,7 @@ stages:
       deps:
         - ${item.path}
         - src/embedlab/core
+        - src/embedlab/kge
         - src/embedlab/vectors
         - src/embedlab/jobs
       params:

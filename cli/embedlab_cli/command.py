@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 import typer
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
-from embedlab_cli.output import print_result, progress_display
+from embedlab_cli.output import RowStyle, print_result, print_rows
+from embedlab_cli.progress import progress_display
 
 S = TypeVar("S", bound=Settings)
 
@@ -22,9 +23,7 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")]
 CsvOut = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write a CSV file here, and record a run.")
 ]
-Style = Annotated[
-    Literal["table", "tsv", "json"], typer.Option("--format", help="How to print the answers.")
-]
+Style = Annotated[RowStyle, typer.Option("--format", help="How to print the rows.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 _Params = Annotated[
     str | None,
@@ -37,6 +36,7 @@ _Set = Annotated[
 _Report = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write metrics and curves here, for DVC.")
 ]
+_METAVARS = {bool: None, int: "N", float: "NUMBER", Path: "PATH"}
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,18 @@ class Request(Generic[S]):
         if (path := given or self.entry_inputs.get(key)) is None:
             raise typer.BadParameter("an input is missing. Give its path, or --params.")
         return path
+
+    def answer(
+        self, name: str, rows: Callable[[], list[dict[str, Any]]], style: RowStyle
+    ) -> Result | None:
+        """Print what a command would write with `--out`. That is no job, and has no run."""
+        if self.call.report:
+            raise typer.BadParameter("--report describes a run, so it needs --out.")
+        if self.as_json:
+            found = rows()
+            return Result({name: len(found)}, tables={name: found})
+        print_rows(rows(), style)
+        return None
 
 
 def job_command(
@@ -115,7 +127,10 @@ def _expecting_run(out: Path | None) -> AbstractContextManager[None]:
 def _flag(schema: type[Settings], key: str, aliases: Sequence[str]) -> inspect.Parameter:
     """An option that passes its text on, so that pydantic alone judges values."""
     field = schema.model_fields[key]
-    alternatives = (field.annotation, *typing.get_args(field.annotation))
+    alternatives = [
+        typing.get_args(kind)[0] if typing.get_origin(kind) is Annotated else kind
+        for kind in (field.annotation, *typing.get_args(field.annotation))
+    ]
     kind: Any = str
     if bool in alternatives:
         kind = bool
@@ -124,9 +139,9 @@ def _flag(schema: type[Settings], key: str, aliases: Sequence[str]) -> inspect.P
     default = "" if field.default is None or kind is not str else f" Default: {field.default}."
     own = key.replace("_", "-")
     names = [f"--{own}/--no-{own}" if kind is bool else f"--{own}", *aliases]
-    option = typer.Option(
-        *names, help=f"{field.description}{default}", metavar=None if kind is bool else "VALUE"
-    )
+    metavar = next((word for t, word in _METAVARS.items() if t in alternatives), "TEXT")
+    text = f"{field.description}{default}"
+    option = typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Settings")
     return inspect.Parameter(
         key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
     )

@@ -1,5 +1,6 @@
 """`embedlab kge`: knowledge-graph embeddings."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,15 +10,15 @@ from embedlab.jobs.call import Result
 from embedlab.jobs.kge_settings import KgeEvaluateSettings, KgePredictSettings, KgeTrainSettings
 from embedlab.kge.settings import PrepareSettings
 from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
-from embedlab_cli.output import print_rows
 
 app = typer.Typer(help="Knowledge-graph embeddings.", no_args_is_help=True)
 
 _GRAPH_HELP = "A prepared graph, or anything that `prepare` takes."
-_MODEL_HELP = "A model folder, or a runs:/ URI."
+_MODEL_HELP = "A model's folder, or runs:/RUN_ID/model."
+_READING = ("columns", "separator", "encoding")
 
 
-@job_command(app, PrepareSettings, section="graphs", flags=["encoding", "holdout_relations"])
+@job_command(app, PrepareSettings, section="graphs", flags=[*_READING, "holdout_relations"])
 def prepare(
     request: Request[PrepareSettings],
     source: Annotated[Path | None, typer.Argument(help="A file, or a folder of files.")] = None,
@@ -39,7 +40,7 @@ def prepare(
     section="kge",
     flags=[
         *("model", "norm", "dim", "epochs", "max_seconds", "batch_size", "negatives", "loss"),
-        *("learning_rate", "workers", "device", "engine", "seed", "init_from", "encoding"),
+        *("learning_rate", "workers", "device", "engine", "seed", "init_from", *_READING),
         *("ranks", "table", "sample_candidates", "sample_queries", "register_as"),
     ],
 )
@@ -67,7 +68,7 @@ def train(
     section=None,
     flags=[
         *("splits", "candidates", "relations", "bits", "sample_candidates", "sample_queries"),
-        *("model_class", "device", "engine", "encoding"),
+        *("model_class", "device", "engine", *_READING),
     ],
 )
 def evaluate(
@@ -105,18 +106,13 @@ def predict(
     """
     from embedlab.jobs.kge_predict import answer, predict
 
+    model = request.input("model", model)
     if out:
-        return predict(request.input("model", model), out, request.settings, request.call)
-    if request.call.report:
-        raise typer.BadParameter("only a job has a report. Give --out too.", param_hint="--report")
-    rows = answer(request.input("model", model), request.settings)
-    if request.as_json:
-        return Result({"predictions": len(rows)}, tables={"predictions": rows})
-    print_rows(rows, style)
-    return None
+        return predict(model, out, request.settings, request.call)
+    return request.answer("predictions", partial(answer, model, request.settings), style)
 
 
-@job_command(app, PrepareSettings, section=None, flags=["encoding"])
+@job_command(app, PrepareSettings, section=None, flags=_READING)
 def import_(
     request: Request[PrepareSettings],
     checkpoint: Annotated[Path, typer.Argument(help="The folder that DGL-KE saved.")],

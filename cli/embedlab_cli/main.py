@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 from types import FrameType
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -36,6 +36,25 @@ app = typer.Typer(
     rich_markup_mode=None,
     result_callback=_close_orphans,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib import metadata
+
+        print(f"embedlab {metadata.version('embedlab')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
 app.add_typer(project.app)
 runs.app.command()(sync.sync)
 app.add_typer(runs.app, name="runs")

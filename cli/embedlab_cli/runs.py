@@ -4,15 +4,15 @@ import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.jobs.call import Result
 from embedlab.jobs.leaderboard import Board, Condition, as_text, facts, fields, leaderboards
-from embedlab_cli.command import AsJson
-from embedlab_cli.output import print_csv, print_line, print_result, print_table
+from embedlab_cli.command import AsJson, Style
+from embedlab_cli.output import print_line, print_result, print_rows, print_table
 
 if TYPE_CHECKING:
     from embedlab.jobs.trace import Step
@@ -45,10 +45,7 @@ def list_(
     show: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="A further column for the table.")
     ] = None,
-    style: Annotated[
-        Literal["table", "csv", "json"],
-        typer.Option("--format", help="CSV and JSON hold every setting and metric."),
-    ] = "table",
+    style: Style = "table",
     as_json: AsJson = False,
 ) -> None:
     """A leaderboard for each kind of job. Models are ranked by their validation score.
@@ -69,8 +66,8 @@ def list_(
         print(json.dumps(_nested(runs)))
     elif not runs:
         print("No run matches." if conditions else "There are no runs yet.", file=sys.stderr)
-    elif style == "csv":
-        print_csv([fields(run) for run in runs])
+    elif style != "table":
+        print_rows([fields(run) for run in runs], style)
     else:
         for board in boards:
             _print_board(board, gap=board is not boards[0])

@@ -14,18 +14,22 @@ from embedlab_cli.command import Out, Request, job_command
 
 app = typer.Typer(help="Parts of speech, entities, lemmas and trees.", no_args_is_help=True)
 
-Model = Annotated[Path, typer.Argument(help="A tagger's folder, or runs:/RUN_ID/model.")]
+Model = Annotated[Path, typer.Argument(help="A model's folder, or runs:/RUN_ID/model.")]
 Sources = Annotated[
     list[Path] | None,
     typer.Argument(help="CoNLL-U, column or spaCy JSON files, or a folder of them."),
 ]
-_CORPUS_HELP = "A prepared corpus, or whatever `prepare` takes."
+_CORPUS_HELP = "A prepared corpus, or anything that `prepare` takes."
+_READING = ("columns", "format", "encoding")
 Corpus = Annotated[list[Path] | None, typer.Argument(help=_CORPUS_HELP)]
 
 
-@job_command(app, PrepareSettings, section="corpora", flags=["columns", "format", "encoding"])
+@job_command(app, PrepareSettings, section="corpora", flags=_READING)
 def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: Out) -> Result:
-    """Turn tagged sentences into a corpus with train, dev and test splits."""
+    """Turn tagged sentences into a corpus with train, dev and test splits.
+
+    Example: embedlab tagger prepare my.conllu --out corpus
+    """
     from embedlab.jobs.tagger import prepare
 
     return prepare(_paths(request, "path", source), out, request.settings, request.call)
@@ -36,18 +40,8 @@ def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: O
     TaggerTrainSettings,
     section="taggers",
     flags=[
-        "layers",
-        "epochs",
-        "max_seconds",
-        "gold_preproc",
-        "augment",
-        "vectors",
-        "device",
-        "seed",
-        "register_as",
-        "columns",
-        "format",
-        "encoding",
+        *("layers", "dim", "epochs", "max_seconds", "learning_rate", "gold_preproc", "augment"),
+        *("vectors", "device", "seed", "register_as", *_READING),
     ],
 )
 def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: Out) -> Result:
@@ -64,25 +58,23 @@ def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: 
     app,
     TaggerEvaluateSettings,
     section=None,
-    flags=["raw", "whole", "by_label", "ignore_punctuation", "columns", "format", "encoding"],
+    flags=["raw", "whole", "by_label", "ignore_punctuation", *_READING],
 )
 def evaluate(
     request: Request[TaggerEvaluateSettings],
     model: Model,
     corpus: Annotated[list[Path], typer.Argument(help=_CORPUS_HELP)],
 ) -> Result:
-    """Score a tagger on a corpus's dev and test splits."""
+    """Score a tagger on a corpus's dev and test splits.
+
+    Example: embedlab tagger evaluate models/english UD_English-EWT --by-label
+    """
     from embedlab.jobs.tagger import evaluate
 
     return evaluate(model, corpus, request.settings, request.call)
 
 
-@job_command(
-    app,
-    TagSettings,
-    section=None,
-    flags=["keep_gold", "confidence", "format", "columns", "encoding"],
-)
+@job_command(app, TagSettings, section=None, flags=["keep_gold", "confidence", *_READING])
 def tag(
     request: Request[TagSettings],
     model: Model,

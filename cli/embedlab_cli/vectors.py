@@ -1,5 +1,6 @@
 """`embedlab vectors`: embedding tables as files."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,6 @@ import typer
 from embedlab.jobs.call import Result
 from embedlab.vectors.settings import ExtractSettings, QuantiseSettings, SimilarSettings
 from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
-from embedlab_cli.output import print_rows
 
 app = typer.Typer(help="Export, convert and search embedding tables.", no_args_is_help=True)
 
@@ -83,13 +83,7 @@ def similar(
         raise typer.BadParameter("give either a label or --queries.")
     if out:
         return similar(file, label, out, request.settings, request.call)
-    if request.call.report:
-        raise typer.BadParameter("--report describes a run, so it needs --out.")
-    rows = answer(file, label, request.settings)
-    if request.as_json:
-        return Result({"neighbours": len(rows)}, tables={"neighbours": rows})
-    print_rows(rows, style)
-    return None
+    return request.answer("neighbours", partial(answer, file, label, request.settings), style)
 
 
 @job_command(

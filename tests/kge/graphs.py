@@ -35,6 +35,18 @@ def write_shop(path, *, people=120, seed=0):
     return path
 
 
+def write_dglke(saved, graph):
+    """TransE in the layout of DGL-KE's release 0.1.2: zed + knows = amy, exactly."""
+    saved.mkdir()
+    graph.mkdir()
+    (graph / "entities.tsv").write_text("0\tzed\n1\tamy\n2\tbob\n")
+    (graph / "relations.tsv").write_text("0\tknows\n")
+    (graph / "train.tsv").write_text("2\t0\t0\n")
+    (saved / "config.json").write_text('{"model": "TransE_l1", "emb_size": 2, "gamma": 5}')
+    np.save(saved / "my_TransE_l1_entity.npy", np.float32([[0, 0], [1, 2], [4, 4]]))
+    np.save(saved / "my_TransE_l1_relation.npy", np.float32([[1, 2]]))
+
+
 def facts(graph, split=None):
     entities, relations = graph.labels.entities, graph.labels.relations
     triples = graph.facts() if split is None else graph.split(split)

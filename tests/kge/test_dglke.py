@@ -3,18 +3,12 @@ import json
 import numpy as np
 import pytest
 
+from kge.graphs import write_dglke
+
 
 @pytest.fixture
 def checkpoint(workdir):
-    """TransE in the layout of release 0.1.2: zed + knows = amy, exactly."""
-    for name in ("graph", "saved"):
-        (workdir / name).mkdir()
-    (workdir / "graph/entities.tsv").write_text("0\tzed\n1\tamy\n2\tbob\n")
-    (workdir / "graph/relations.tsv").write_text("0\tknows\n")
-    (workdir / "graph/train.tsv").write_text("2\t0\t0\n")
-    (workdir / "saved/config.json").write_text('{"model": "TransE_l1", "emb_size": 2, "gamma": 5}')
-    np.save("saved/my_TransE_l1_entity.npy", np.float32([[0, 0], [1, 2], [4, 4]]))
-    np.save("saved/my_TransE_l1_relation.npy", np.float32([[1, 2]]))
+    write_dglke(workdir / "saved", workdir / "graph")
     return workdir / "saved"
 
 

@@ -9,6 +9,8 @@ Metrics = dict[str, float]
 
 
 class Reporter(Protocol):
+    """Hears how a training or another long task is going. Any object with these methods is one."""
+
     def progress(self, task: str, done: int, total: int) -> None:
         """`done` of the `total` units of `task` are finished. Called often."""
 

@@ -6,6 +6,7 @@ from .complex_numbers import complex_product as complex_product
 from .evaluating import Evaluation as Evaluation
 from .evaluating import evaluate as evaluate
 from .graph import Graph as Graph
+from .labels import Labels as Labels
 from .model import Model as Model
 from .model import Side as Side
 from .predicting import Prediction as Prediction

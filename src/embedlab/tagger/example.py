@@ -29,14 +29,16 @@ class TreeError(ValueError):
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """`tags` maps a layer's name to its tags. Entities, under `ner`, are in BIO.
+    """A sentence. Entities, under `ner`, are in BIO.
 
     Any annotation with one value a word is a layer, and a sentence may lack any layer. A tree is
     `head`, of integers, and `deprel`. The raw text is `gap` and `token`.
     """
 
     words: Sequence[str]
+    """As CoNLL-U has them: a multiword token is several."""
     tags: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """By layer, a tag for each word, or None where that is unannotated."""
     paragraph: int = field(default=0, compare=False)
     """Neighbours with the same number are sentences of one paragraph."""
 
@@ -58,6 +60,7 @@ class Example:
         return len(self.words)
 
     def layer(self, name: str) -> Sequence[Any]:
+        """Its tags, which are all None if the sentence lacks that layer."""
         return self.tags.get(name) or (None,) * len(self)
 
     def has(self, layer: str) -> bool:
@@ -66,6 +69,7 @@ class Example:
         return any(tags) or 0 in tags
 
     def with_tags(self, **tags: Sequence[Any]) -> Self:
+        """A copy, with these layers added or replaced."""
         return replace(self, tags={**self.tags, **tags})
 
     def onto(self, words: Sequence[str], sources: Sequence[int | None]) -> Self:

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from embedlab.core.blocks import BLOCK_VALUES, row_blocks
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats, Ids
 from embedlab.core.vectors import Vectors
 from embedlab.tagger.features import Lexicon
 
-BLOCK_ROWS = 4096
 GAIN = 256.0
 """Each column's deviation times the width, so that Adam moves any width's projection as fast."""
 
@@ -30,8 +30,8 @@ class Pretrained:
             label = vectors.labels[int(faulty[0])]
             raise EmbedlabError(f"`vectors` has NaN or infinity in the row of {label!r}.")
         self._mean = self._matrix.mean(axis=0, dtype=np.float64)
-        blocks = (self._matrix[start : start + BLOCK_ROWS] for start in range(0, rows, BLOCK_ROWS))
-        variance = sum(np.square(block - self._mean).sum(axis=0) for block in blocks) / rows
+        deviations = (block - self._mean for _, block in row_blocks(self._matrix))
+        variance = sum(np.square(block).sum(axis=0) for block in deviations) / rows
         self._scale = GAIN / self.width / np.sqrt(np.where(variance > 0, variance, 1))
 
     def inputs(self, ids: Ids) -> Floats:
@@ -48,7 +48,7 @@ class Pretrained:
         ids = np.array([0, *map(self.lexicon.id, words)])
         projection = projection.detach().cpu()
         rows = torch.empty(len(ids), projection.shape[1])
-        for start in range(0, len(ids), BLOCK_ROWS):
-            block = slice(start, start + BLOCK_ROWS)
-            rows[block] = torch.from_numpy(self.inputs(ids[block])) @ projection
+        step = max(1, BLOCK_VALUES // self.width)
+        for part, block in zip(torch.from_numpy(ids).split(step), rows.split(step), strict=True):
+            block.copy_(torch.from_numpy(self.inputs(part.numpy())) @ projection)
         return rows

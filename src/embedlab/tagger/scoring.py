@@ -53,7 +53,7 @@ class Tally:
 
 @dataclass
 class Scores:
-    """Only annotated words count. A gold label that the tagger does not know is an error."""
+    """What `evaluate` returns. Only annotated words count. An unknown gold label is an error."""
 
     ignore_punctuation: bool = False
     tallies: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
@@ -109,6 +109,7 @@ class Scores:
         }
 
     def metrics(self) -> Metrics:
+        """Every score, by the name that a run has after `dev/` or `test/`."""
         metrics = self.headline()
         for name in filter(self.tallies.__contains__, ("ents", "words")):
             metrics[f"{name}_p"], metrics[f"{name}_r"], _ = self.tallies[name].scores()

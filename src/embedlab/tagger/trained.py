@@ -51,6 +51,8 @@ _Labelled = Literal[TagLayer, "lemma", "deprel"]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tagger:
+    """What `train` and `load` return."""
+
     labels: Mapping[str, Sequence[str]]
     """The labels of each layer that it predicts, in the order of the network's scores."""
     words: Sequence[str]
@@ -66,6 +68,7 @@ class Tagger:
     network: Network
     segmenter: Segmenter | None
     settings: dict[str, Any]
+    """What it was trained with."""
     metrics: Metrics = field(default_factory=dict)
     """The `train/` metrics, if it has just been trained."""
 
@@ -74,6 +77,7 @@ class Tagger:
         return self.tag_many([words])[0]
 
     def tag_many(self, sentences: Iterable[Sequence[str]]) -> list[dict[str, list[Any]]]:
+        """`tag` for each sentence. It is faster, and gives the same tags."""
         given = [(words, _NO_GOLD) for words in sentences]
         tagged: list[dict[str, list[Any]]] = [{}] * len(given)
         for index, choices in self.choices(given):

@@ -1,0 +1,72 @@
+"""Progress on standard error."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from embedlab.core.reporter import Reporter
+from embedlab_cli.output import shown
+
+LINE_SECONDS = 10.0
+
+
+@contextmanager
+def progress_display() -> Iterator[Reporter]:
+    """A bar on a terminal; elsewhere, a line now and then."""
+    display = _Bar() if sys.stderr.isatty() else _Lines()
+    try:
+        yield display
+    finally:
+        display.close()
+
+
+class _Lines:
+    def __init__(self) -> None:
+        self._epoch = ""
+        self._latest: dict[str, float] = {}
+        self._printed_at = time.monotonic()
+
+    def metrics(self, values: Mapping[str, float], step: int) -> None:
+        epoch = f"epoch {step}"
+        self._latest = (self._latest if epoch == self._epoch else {}) | dict(values)
+        self._epoch = epoch
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        if time.monotonic() - self._printed_at >= LINE_SECONDS:
+            print(f"{task} {done / max(total, 1):.0%}  {self._summary()}".strip(), file=sys.stderr)
+            self._printed_at = time.monotonic()
+
+    def close(self) -> None:
+        """Lines leave nothing to clear."""
+
+    def _summary(self) -> str:
+        values = (f"{name} {shown(value)}" for name, value in list(self._latest.items())[:3])
+        return "  ".join([self._epoch, *values])
+
+
+class _Bar(_Lines):
+    def __init__(self) -> None:
+        from rich import progress
+        from rich.console import Console
+
+        super().__init__()
+        self._bar = progress.Progress(
+            *progress.Progress.get_default_columns(),
+            progress.TextColumn("{task.fields[summary]}", markup=False),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task("", summary="")
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        self._bar.update(
+            self._task, description=task, completed=done, total=total, summary=self._summary()
+        )
+        self._bar.start()
+
+    def close(self) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()

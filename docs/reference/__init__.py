@@ -1,0 +1,15 @@
+"""The pages of the manual that are written from the code: python -m docs.reference"""
+
+from pathlib import Path
+
+from docs.reference import commands, python, settings
+from embedlab.jobs.schema import SCHEMA_FILE, schema_text
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+def files():
+    pages = {"commands": commands, "settings": settings, "python": python}
+    note = "<!-- Written from the code by: python -m docs.reference -->\n"
+    texts = {CHECKOUT / f"docs/{name}.md": note + module.page() for name, module in pages.items()}
+    return texts | {CHECKOUT / SCHEMA_FILE: schema_text()}

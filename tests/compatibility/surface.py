@@ -1,0 +1,53 @@
+"""Everything that a user's program can name, as lines of text."""
+
+import inspect
+import re
+
+from docs.reference import commands, python
+from docs.reference.settings import SCHEMAS
+from embedlab.core.settings import Settings
+from embedlab.jobs.sections import SECTIONS
+
+
+def names():
+    yield from _python_names()
+    for words, command in commands.commands():
+        yield f"command {words}"
+        for place in range(len(commands.arguments(command))):
+            yield f"argument {words} {place + 1}"
+        for option in commands.options(command):
+            yield from (f"flag {words} {flag}" for flag in option.opts + option.secondary_opts)
+            for choice in getattr(option.type, "choices", ()):
+                yield f"flag {words} {option.opts[0]} {choice}"
+    for name, section in SECTIONS.items():
+        yield f"section {name} {section.folder}"
+        yield from (f"setting {name} {key}" for key in section.inputs)
+    for title, schema in SCHEMAS.items():
+        for key, field in schema.model_fields.items():
+            yield f"setting {title} {key}"
+            literals = " ".join(re.findall(r"Literal\[(.*?)\]", str(field.annotation)))
+            yield from (f"setting {title} {key} {v}" for v in re.findall("'(.*?)'", literals))
+
+
+def calls():
+    """Each public function, method and constructor."""
+    for name, value in python.public():
+        if not inspect.isclass(value):
+            yield name, value
+        for member, call in python.members(name, value):
+            if call:
+                yield name if call is value else f"{name}.{member}", call
+
+
+def _python_names():
+    for name, value in python.public():
+        yield f"name {name}"
+        if inspect.isclass(value) and issubclass(value, Settings):
+            yield from (f"name {name}.{key}" for key in value.model_fields)
+        for member, _ in python.members(name, value):
+            assert hasattr(value, member) or _declares(value, member), f"{name} has no {member}"
+            yield f"name {name}.{member}"
+
+
+def _declares(owner, member):
+    return any(member in inspect.get_annotations(base) for base in owner.__mro__)

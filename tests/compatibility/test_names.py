@@ -1,0 +1,85 @@
+"""A program written against a release keeps working: no line of `released/` may stop holding.
+
+Never edit or delete a line there. A test that meets new names adds them, and fails once.
+"""
+
+import inspect
+from pathlib import Path
+
+import pytest
+
+from compatibility import surface
+from compatibility.every_job import run_every_job
+from docs.reference.python import signature
+
+RELEASED = Path(__file__).with_name("released")
+
+
+def released(name):
+    return set((RELEASED / name).read_text().splitlines())
+
+
+def assert_recorded(lines, name):
+    new = sorted(set(lines) - released(name))
+    if new:
+        with (RELEASED / name).open("a") as file:
+            file.writelines(f"{line}\n" for line in new)
+        pytest.fail(f"{len(new)} new lines have been added to released/{name}. Commit them.")
+
+
+def test_no_name_flag_or_setting_disappears():
+    current = set(surface.names())
+    assert not released("names.txt") - current
+    assert_recorded(current, "names.txt")
+
+
+def test_no_metric_disappears(embedlab, client):
+    run_every_job(embedlab)
+    current = {
+        f"{experiment.name}: {metric}"
+        for experiment in client.search_experiments()
+        for run in client.search_runs([experiment.experiment_id])
+        for metric in run.data.metrics
+    }
+    assert not released("metrics.txt") - current
+    assert_recorded(current, "metrics.txt")
+
+
+def test_every_call_that_worked_still_does():
+    current = {name: signature(call) for name, call in surface.calls()}
+    for line in released("calls.txt"):
+        name, bracket, rest = line.partition("(")
+        assert still_takes(current[name], bracket + rest), line
+    assert_recorded(map("".join, current.items()), "calls.txt")
+
+
+@pytest.mark.parametrize(
+    ("now", "works"),
+    [
+        ("(a, b=1, c=2, *, d=3, e=4)", True),
+        ("(a=0, b=1, d=3)", True),
+        ("(b=1, a=0, *, d=3)", False),
+        ("(a, *, b=1, d=3)", False),
+        ("(a, b, *, d=3)", False),
+        ("(a, b=1, *, d=3, e)", False),
+        ("(a, b=1)", False),
+    ],
+)
+def test_which_changes_break_a_call(now, works):
+    assert still_takes(now, "(a, b=1, *, d=3)") == works
+
+
+def still_takes(now, then):
+    """Whether the shortest and the longest calls of `then` reach the same parameters `now`."""
+    new, old = (inspect.signature(eval(f"lambda {text[1:-1]}: 0")) for text in (now, then))
+    everything = list(old.parameters.values())
+    for given in (everything, [p for p in everything if p.default is p.empty]):
+        by_name = {p.name: p.name for p in given if p.kind is not p.VAR_KEYWORD}
+        by_place = [p.name for p in given if p.kind is p.POSITIONAL_OR_KEYWORD]
+        try:
+            bound = new.bind(*by_place, **{n: n for n in by_name if n not in by_place})
+        except TypeError:
+            return False
+        if bound.arguments != by_name:
+            return False
+    return True

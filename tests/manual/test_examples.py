@@ -1,0 +1,137 @@
+"""Runs the examples of the README and of each page, in order, on small stand-ins for their data."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import mlflow
+import pytest
+import typer
+from dvc.cli import parse_args as parse_dvc
+from ruamel.yaml import YAML
+from torch.distributed.run import parse_args as parse_torchrun
+
+from docs.reference import CHECKOUT
+from embedlab.jobs.params import Params
+from embedlab.project.samples import SAMPLES
+from embedlab_cli.main import app
+from manual.pages import PAGES, blocks
+from manual.stand_ins import EARLIER_WORK, STAND_INS
+
+ONLY_PARSED = ("dvc", "torchrun", "embedlab ui")
+"""Each starts processes for seconds or for good. tests/jobs and test_ranks.py run them."""
+NOT_RUN = ("make", "pip", "source", "git", "mlflow", "curl", "python benchmarks/")
+"""These install, reach a network, serve, or measure."""
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
+def test_examples(page, reader):
+    reader.provide(EARLIER_WORK.get(page.stem, ()))
+    for language, text in blocks(page):
+        {"sh": reader.type, "python": reader.execute, "yaml": reader.add_entries}[language](text)
+
+
+@pytest.fixture
+def reader(embedlab, workdir, monkeypatch):
+    whole_sample, modules = SAMPLES["turkish"], set(sys.modules)
+
+    def short_sample(folder):
+        whole_sample(folder)
+        for file in folder.iterdir():
+            sentences = file.read_bytes().strip().split(b"\n\n")
+            sentences.sort(key=lambda lines: b"\tkitap\t" not in lines)  # the examples ask about it
+            file.write_bytes(b"\n\n".join([*sentences[:10], b""]))
+
+    monkeypatch.setitem(SAMPLES, "turkish", short_sample)
+    monkeypatch.setenv("HOME", str(workdir))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield Reader(embedlab, monkeypatch)
+    mlflow.set_tracking_uri(None)
+    for name in {path.stem for path in workdir.glob("*.py")} - modules:
+        sys.modules.pop(name, None)
+
+
+class Reader:
+    """Does what a page says."""
+
+    def __init__(self, embedlab, monkeypatch):
+        self.embedlab, self.monkeypatch = embedlab, monkeypatch
+        self.variables = {}
+        self.params = YAML().load(CHECKOUT / "params.yaml")
+
+    def type(self, text):
+        for line in text.replace("\\\n", "").splitlines():
+            for command in re.sub(r"(^|\s+)# .*", "", line).split(" && "):
+                self.run(re.sub(r"^(\w+=\S+ )+", "", command))
+
+    def run(self, command):
+        if not command or command.startswith(NOT_RUN):
+            return
+        words = [os.path.expanduser(os.path.expandvars(word)) for word in shlex.split(command)]  # noqa: PTH111
+        if command.startswith(ONLY_PARSED):
+            parse(words)
+        elif words[0] == "cd":
+            self.monkeypatch.chdir(words[1])
+        elif words[0] == "export":
+            name, _, value = command.removeprefix("export ").partition("=")
+            if "http:" not in value:  # no server is there
+                self.monkeypatch.setenv(name, value.replace("$PWD", str(Path.cwd())))
+        elif "embedlab" in words:
+            self.run_embedlab(words)
+        else:
+            self.provide(words)
+            subprocess.run(command, shell=True, check=True)
+
+    def run_embedlab(self, words):
+        """In this process, which saves seconds of imports each time."""
+        with ExitStack() as stack:
+            if words[0] == "echo":
+                Path("typed").write_text(words[1] + "\n", encoding="utf-8")
+                self.monkeypatch.setattr(sys, "stdin", stack.enter_context(Path("typed").open()))
+            words = words[words.index("embedlab") + 1 : -2 if ">" in words else None]
+            words = ["auto" if word == "cuda" else word for word in words]
+            self.provide(
+                w for before, w in zip(["", *words], words, strict=False) if before != "--out"
+            )
+            outcome = self.embedlab("", *words)
+        assert (outcome.status, bool(outcome.out or outcome.err)) == (0, True), (words, outcome.err)
+
+    def execute(self, text):
+        if module := re.match(r"# (\w+\.py)", text):
+            Path(module[1]).write_text(text, encoding="utf-8")
+        self.provide(re.findall('"(.*?)"', text))
+        exec(text, self.variables)
+
+    def add_entries(self, text):
+        for section, entries in YAML().load(text).items():
+            self.params[section].update(entries)
+        YAML().dump(self.params, Path("example.yaml"))
+        Params(Path("example.yaml"))
+
+    def provide(self, words):
+        for name in (word.rpartition("=")[2] for word in words):
+            if name in STAND_INS and not Path(name).exists():
+                for folder in (Path(name).parent, Path("data")):
+                    folder.mkdir(parents=True, exist_ok=True)
+                if isinstance(make := STAND_INS[name], str):
+                    self.run(f"embedlab {make} --out {name}")
+                else:
+                    make(Path(name))
+
+
+def parse(words):
+    """By the program's own parser, which refuses an unknown command or flag."""
+    if words[0] == "dvc":
+        parse_dvc(words[1:])
+    elif words[0] == "torchrun":
+        launch = parse_torchrun(["0" if word == "$NODE" else word for word in words[1:]])
+        parse([launch.training_script, *launch.training_script_args])
+    else:
+        command, rest = typer.main.get_command(app), words[1:]
+        while hasattr(command, "commands"):
+            command = command.commands[rest.pop(0)]
+        command.make_context(words[0], rest)

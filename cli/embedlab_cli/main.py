@@ -15,7 +15,7 @@ import typer
 
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.project.root import has_journals
-from embedlab_cli import arrays, kge, project, records, runs, seedot, sync, tagger, vectors
+from embedlab_cli import arrays, kge, project, records, runs, seedot, tagger, vectors
 from embedlab_cli.output import show_logs
 
 
@@ -37,7 +37,6 @@ app = typer.Typer(
     result_callback=_close_orphans,
 )
 app.add_typer(project.app)
-runs.app.command()(sync.sync)
 app.add_typer(runs.app, name="runs")
 app.add_typer(kge.app, name="kge")
 app.add_typer(tagger.app, name="tagger")

@@ -69,7 +69,7 @@ def samples(
 @app.command()
 def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
     """Start the MLflow UI on this project's runs."""
-    from embedlab.jobs.inputs import open_store
+    from embedlab.jobs.history import open_store
     from embedlab.tracking.ui import serve
 
     serve(open_store(), port, lambda link: print(f"Training runs: {link}", flush=True))

@@ -10,7 +10,8 @@ import typer
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.jobs.call import Result
-from embedlab.jobs.leaderboard import Board, Condition, as_text, facts, fields, leaderboards
+from embedlab.jobs.leaderboard import Board, Condition, leaderboards
+from embedlab.jobs.run_fields import as_text, facts, fields, is_overall
 from embedlab_cli.command import AsJson
 from embedlab_cli.output import print_csv, print_line, print_result, print_table
 
@@ -102,7 +103,9 @@ def compare(
         print_result(Result(outputs={"link": found.link}, tables=tables), as_json=True)
         return
     # A score for each relation or label would bury the overall ones.
-    overall = {name: values for name, values in found.metrics.items() if name.count("/") < 2}
+    overall = {
+        name: values for name, values in found.metrics.items() if is_overall(name, found.runs)
+    }
     settings = {name: list(map(_as_set, values)) for name, values in found.settings.items()}
     lines: list[tuple[str, list[Any]]] = [("name", [run.name for run in found.runs])]
     for block in filter(None, (found.origins | settings, overall or found.metrics)):
@@ -131,6 +134,23 @@ def trace(
     else:
         for step in steps:
             _print_step(step)
+
+
+@app.command()
+def sync(as_json: AsJson = False) -> None:
+    """Deliver the runs that were kept while the tracking server was down. Each arrives once.
+
+    They go to the server that MLFLOW_TRACKING_URI names, or else to the one they were meant for.
+    """
+    from embedlab.jobs.recovery import sync
+
+    result = sync()
+    if as_json:
+        print_result(result, as_json=True)
+    elif runs := result.tables["runs"]:
+        print_table(runs)
+    else:
+        print("No run is waiting.")
 
 
 def _nested(runs: list["Record"]) -> list[dict[str, Any]]:

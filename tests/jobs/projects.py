@@ -1,8 +1,11 @@
 """Driving a project with the real Git and DVC."""
 
+import contextlib
+import io
 import subprocess
 from pathlib import Path
 
+from dvc.cli import main as dvc_main
 from ruamel.yaml import YAML
 
 from embedlab.jobs.sections import SECTIONS
@@ -18,8 +21,11 @@ def run(*command, status=0, **options):
     return done.stdout + done.stderr
 
 
-def dvc(*arguments, status=0):
-    return run("dvc", *arguments, status=status)
+def dvc(*arguments):
+    """A command that runs no stage, in this process. For the others, see `run_stages`."""
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        assert dvc_main(list(map(str, arguments))) == 0
+    return out.getvalue()
 
 
 def git(*arguments):

@@ -1,17 +1,15 @@
-"""`runs list` and `runs compare`, in the terminal and in a browser."""
+"""`runs list` and `runs compare`."""
 
 import csv
 import io
 import json
 import random
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from embedlab.tracking import history
-from jobs.watching import free_port
 from kge.graphs import write_shop
 
 RUNS = {  # name: status, settings, metrics
@@ -196,59 +194,20 @@ def test_compare_shows_what_differs_and_warns_only_of_other_test_data(embedlab, 
     assert "two different runs" in embedlab("runs compare base-model", base["run_id"]).err
 
 
-@pytest.fixture
-def page():
-    """A page of headless Chromium, which can reach nothing but loopback."""
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("there is no `chromium` on PATH. On Debian: apt-get install chromium")
-    from playwright.sync_api import sync_playwright
-
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    quiet += ["--disable-gpu", "--disable-quic", "--no-first-run", "--no-proxy-server"]
-    quiet += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000})
-        page.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
-        page.route("**/mlflow/assistant/**", lambda route: route.abort())  # it looks for LLMs
-        page.set_default_timeout(120_000)
-        yield page
-        browser.close()
-
-
-# The table of metrics has cells but no rows.
-TEXTS_LEVEL_WITH = """link => {
-    const { top, height } = link.getBoundingClientRect(), y = top + height / 2;
-    return [...document.querySelectorAll("[role=grid] *")]
-        .filter(cell => !cell.children.length && cell.textContent)
-        .filter(cell => (box => box.top < y && y < box.bottom)(cell.getBoundingClientRect()))
-        .map(cell => cell.textContent);
-}"""
-
-
-def test_the_printed_links_open_the_runs_in_a_browser(page, embedlab, workdir):
+def test_sampled_rankings_have_a_board_of_their_own(embedlab, workdir):
     write_shop(workdir / "shop.tsv")
-    prepared = embedlab("kge prepare shop.tsv --out shop --json").json["run_id"]
-    runs = [train(embedlab, "shop", name, "--model", name) for name in ("complex", "transe")]
-    port = free_port()
-    link = embedlab("runs compare complex transe --json --port", port).json["outputs"]["link"]
-    command = ["embedlab", "ui", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
-        try:
-            assert ui.stdout.readline().startswith("Training runs: ")
-            page.goto(link)
-            row = page.get_by_role("link", name="test/mrr", exact=True).evaluate(TEXTS_LEVEL_WITH)
-            shown = [float(text) for text in row if text != "test/mrr"]
-            assert shown == pytest.approx([run["metrics"]["test/mrr"] for run in runs], abs=1e-3)
-
-            for run in runs:
-                page.goto(link)
-                page.get_by_role("link", name=run["run_id"]).first.click()
-                maker = page.get_by_role("link", name="shop: shop.tsv")
-                assert f"/runs/{prepared}" in maker.get_attribute("href")
-                page.get_by_role("tab", name="Artifacts").click()
-                page.get_by_text("ranges.json", exact=True).first.click()
-                ranges = json.loads(Path(run["outputs"]["out"], "ranges.json").read_text())
-                page.get_by_text(str(ranges["entities"][0])).first.wait_for()
-        finally:
-            ui.terminate()
+    train(embedlab, "shop.tsv", "full")
+    sampled = {
+        name: train(embedlab, "shop.tsv", name, "--sample-candidates", 20, "--epochs", epochs)
+        for name, epochs in (("long", 10), ("short", 1))
+    }
+    score = "valid/sampled_candidates.20/mrr"
+    best_first = sorted(sampled, key=lambda name: -sampled[name]["metrics"][score])
+    boards = [board.splitlines() for board in embedlab("runs list").out.split("\n\n")]
+    assert {title: [row.split()[1] for row in rows] for title, _, *rows in boards} == {
+        "kge train, by valid/mrr": ["full:"],
+        f"kge train, with sampled_candidates.20, by {score}": [f"{name}:" for name in best_first],
+    }
+    alike = embedlab("runs compare long short")
+    assert (score in alike.out, "relations." in alike.out, alike.err) == (True, False, "")
+    assert "do not compare" in embedlab("runs compare long full").err

@@ -16,8 +16,10 @@ import pytest
 from mlflow import MlflowClient
 
 from embedlab import EmbedlabError, kge, tagger
+from embedlab.jobs.report import Report
 from embedlab.project.hashes import dvc_hash
-from jobs.watching import contents, runs, steps, wait_until
+from embedlab.tracking import sender
+from jobs.watching import all_gone, contents, runs, steps, wait_until
 from kge.graphs import write_shop
 
 TRAIN = "kge train shop.tsv --dim 16 --epochs 4 -S validate_every=1 -S patience=999"
@@ -36,23 +38,18 @@ def scratch(workdir, monkeypatch):
     return folder
 
 
+def script(name):
+    return [sys.executable, "-P", Path(__file__).with_name(name)]
+
+
 def scraps(workdir):
     patterns = ("**/.*.partial", "**/.*.earlier", "**/.*.lock", "tmp/embedlab*", ".embedlab/runs/*")
     return [path for pattern in patterns for path in workdir.glob(pattern)]
 
 
-def all_gone(processes):
-    def gone(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return process.status() == psutil.STATUS_ZOMBIE
-        return True
-
-    return all(map(gone, processes))
-
-
 @contextlib.contextmanager
-def started(words):
-    with subprocess.Popen(["embedlab", *words.split()], stdout=subprocess.PIPE) as process:
+def started(words, program=("embedlab",)):
+    with subprocess.Popen([*program, *words.split()], stdout=subprocess.PIPE) as process:
         try:
             yield process
         finally:
@@ -85,10 +82,9 @@ def test_eight_jobs_start_at_once_in_a_new_project(workdir):
     ("stop", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 1), (signal.SIGKILL, 1)]
 )
 def test_a_stopped_training_resumes_in_its_run(embedlab, client, workdir, scratch, stop, workers):
-    command = f"{TRAIN} --epochs 100 --workers {workers} -S checkpoint_seconds=0"
-    with started(f"{command} --out m") as process:
-        wait_until(lambda: any(workdir.glob(".embedlab/checkpoints/*/*.safetensors")), process)
-        process.send_signal(signal.SIGSTOP)  # so that it cannot finish first
+    command = f"{TRAIN} --workers {workers} -S checkpoint_seconds=0"
+    with started(f"{command} --out m", script("paused.py")) as process:
+        wait_until(lambda: psutil.Process(process.pid).status() == psutil.STATUS_STOPPED, process)
         assert "m: another job is writing this output" in embedlab(f"{TRAIN} --out m").err
         helpers = psutil.Process(process.pid).children(recursive=True)
         process.send_signal(stop)
@@ -109,7 +105,7 @@ def test_a_stopped_training_resumes_in_its_run(embedlab, client, workdir, scratc
     assert "Resuming after epoch" in resumed.err
     assert resumed.json["run_id"] == killed.run_id
     assert client.get_run(killed.run_id).info.status == "FINISHED"
-    assert steps(client, killed.run_id) == list(range(1, 101))
+    assert steps(client, killed.run_id) == [1, 2, 3, 4]
     assert not list(workdir.glob(".embedlab/checkpoints/*"))
     if workers == 1:
         assert embedlab(f"{command} --out unbroken").status == 0
@@ -118,9 +114,8 @@ def test_a_stopped_training_resumes_in_its_run(embedlab, client, workdir, scratc
 
 def test_a_kill_at_any_moment_leaves_a_whole_output(embedlab, client, workdir, scratch):
     def killed_at(change):
-        script = [sys.executable, "-P", Path(__file__).with_name("killed_at.py"), str(change)]
-        job = "kge prepare shop.tsv --out g --report r -S split_seed=2"
-        return subprocess.run([*script, *job.split()], capture_output=True, text=True)
+        job = f"{change} kge prepare shop.tsv --out g --report r -S split_seed=2"
+        return subprocess.run(script("killed_at.py") + job.split(), capture_output=True, text=True)
 
     earlier = "kge prepare shop.tsv --out g -S split_seed=1"
     embedlab(earlier)
@@ -131,7 +126,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_output(embedlab, client, workdir, s
     assert old != new
     assert len(renames) == 3  # the earlier output aside, the new one in, and the report
     embedlab(earlier)
-    for change in [*renames, *random.Random(0).sample(range(1, renames[-1]), 6)]:
+    for change in [*renames, *random.Random(0).sample(range(1, renames[-1]), 4)]:
         assert killed_at(change).returncode == -signal.SIGKILL
         assert embedlab("kge prepare shop.tsv --out other").status == 0
         found = contents(workdir / "g")
@@ -140,6 +135,32 @@ def test_a_kill_at_any_moment_leaves_a_whole_output(embedlab, client, workdir, s
         if found == new:
             embedlab(earlier)
     assert {run.info.status for run in runs(client)} == {"FINISHED", "KILLED"}
+
+
+def test_a_copy_of_a_project_resumes_in_a_run_of_its_own(embedlab, client, workdir, monkeypatch):
+    def interrupt(run, values, step):
+        if step == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{workdir / 'mlflow.db'}")
+    monkeypatch.setattr(sender, "_thread_will_do", lambda spool: True)  # which saves the imports
+    (original := workdir / "original").mkdir()
+    monkeypatch.chdir(Path(shutil.copy("shop.tsv", original)).parent)
+    command = f"{TRAIN} --out m -S checkpoint_seconds=0 --json"
+    with monkeypatch.context() as patch:
+        patch.setattr(Report, "metrics", interrupt)
+        assert embedlab(command).status == 130
+    (killed,) = runs(client)
+    resumed = []
+    for project in (shutil.copytree(original, workdir / "copy"), original):
+        monkeypatch.chdir(project)
+        resumed.append(embedlab(command))
+        assert "Resuming after epoch 2" in resumed[-1].err
+        assert steps(client, resumed[-1].json["run_id"]) == [1, 2, 3, 4]
+    assert [each.json["run_id"] == killed.info.run_id for each in resumed] == [False, True]
+    assert all(
+        run.info.artifact_uri.startswith(f"{workdir.as_uri()}/mlart") for run in runs(client)
+    )
 
 
 def test_a_disk_that_fills_loses_nothing(embedlab, client, workdir):

@@ -57,12 +57,12 @@ def test_an_installed_copy_makes_a_project_that_runs(workdir, monkeypatch, empty
         graphs={"shop": {"path": "shop.tsv"}},
         kge={"small": {"graph": "shop", "epochs": 2, "dim": 8, "engine": "reference"}},
     )
-    assert dvc("repro").count("the installed copy") == 2
+    assert run("dvc", "repro").count("the installed copy") == 2
     assert json.loads(Path("reports/kge/small/metrics.json").read_text())["test/mrr"] > 0.05
 
     Path("embedlab.version").write_text("0.0.1\n")
     refusal = f"is for embedlab 0.0.1, but {metadata.version('embedlab')} is installed"
-    assert refusal in dvc("repro", status=255)
+    assert refusal in run("dvc", "repro", status=255)
 
 
 def test_an_empty_project_has_examples_that_make_a_pipeline(embedlab):

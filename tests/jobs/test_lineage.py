@@ -1,5 +1,9 @@
 """What a run says of itself, and of the runs before it."""
 
+import csv
+import io
+from pathlib import Path
+
 from embedlab.project.hashes import dvc_hash
 from embedlab.tracking.lineage import makers
 from kge.graphs import write_shop
@@ -21,3 +25,22 @@ def test_runs_are_named_and_linked_to_the_makers_of_their_inputs(
         found = makers(client, dvc_hash(workdir / path))
         assert [run.info.run_id for run in found] == [trained["run_id"]]
     assert makers(client, dvc_hash(workdir / "shop.tsv")) == []
+
+
+def test_a_name_or_a_label_stays_text(embedlab, client, workdir):
+    odd = """=1+1 <b> [red] it's a"b 100% `_`"""
+    write_shop(source := Path(f"{odd}.tsv"))
+    source.write_text(source.read_text().replace("buys", odd))
+    graph = embedlab("kge prepare --json", source, "--out", odd).json["run_id"]
+    model = embedlab("kge train --epochs 1 --dim 8 --json", odd, "--out", f"{odd}2").json["run_id"]
+    name, run = f"{odd}2: complex on {odd}", client.get_run(model)
+    assert (run.info.run_name, run.data.tags["input.graph.run"]) == (name, graph)
+    assert not set("<`") & set(run.data.tags["mlflow.note.content"])
+    assert len([key for key in run.data.metrics if key.startswith("test/relations.")]) == 2
+
+    assert name in embedlab("runs list kge train").out
+    assert name in embedlab("runs compare", name, odd).out
+    assert f"graph: {odd}  " in embedlab("runs trace", f"{odd}2/entities.npy").out
+    sheet = embedlab("runs list --format csv --filter", f"data = {odd}").out
+    (row,) = csv.DictReader(io.StringIO(sheet))
+    assert (row["run_id"], row["name"], row["data"]) == (model, f"'{name}", f"'{odd}")

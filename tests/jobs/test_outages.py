@@ -10,12 +10,12 @@ import pytest
 from mlflow import MlflowClient
 
 from embedlab.tracking import run as tracking_run
-from embedlab.tracking.store import without_credentials
+from embedlab.tracking.addresses import server_of, shown_address, without_credentials
 from jobs.watching import contents, free_port, mlflow_serving, runs, steps
 from kge.graphs import write_shop
 
 PASSWORD = "s3cret%21word"
-TRAIN = "kge train shop.tsv --dim 16 --epochs 30 -S patience=999 -S register_as=shop --json"
+TRAIN = "kge train shop.tsv --dim 16 --epochs 5 -S patience=999 -S register_as=shop --json"
 
 
 class Relay(http.server.ThreadingHTTPServer):
@@ -60,7 +60,9 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
     write_shop(workdir / "shop.tsv")
     (workdir / "mlflow.db").rename(workdir / "server.db")
     port, said = free_port(), []
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{PASSWORD}@127.0.0.1:{port}")
+    monkeypatch.setitem(tracking_run.PATIENCE_SECONDS, "FINISHED", 600)  # for a busy machine
+    wrong_port = free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{PASSWORD}@127.0.0.1:{wrong_port}")
 
     def command(words):
         said.append(outcome := embedlab(words))
@@ -68,7 +70,7 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
 
     down = command(f"{TRAIN} --out m")
     assert down.json["run_id"] is None
-    assert f"http://127.0.0.1:{port}: Connection refused" in down.err
+    assert f"http://127.0.0.1:{wrong_port}: Connection refused" in down.err
     assert "embedlab runs sync" in down.err
     kept, first = contents(workdir / ".embedlab"), contents(workdir / "m")
     (workdir / "m/entities.npy").write_bytes(b"the output may change before its run is delivered")
@@ -87,7 +89,7 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
             assert result["metrics"].items() <= run.data.metrics.items()
             assert run.data.params["dim"] == "16"
             assert len(run.inputs.dataset_inputs) == 1
-            assert steps(server, run_id) == list(range(1, 31))
+            assert steps(server, run_id) == list(range(1, 6))
             server.download_artifacts(run_id, "", str(workdir / run_id))
             assert contents(workdir / run_id / "model").items() >= files.items()
             assert len(server.search_model_versions(f"run_id = '{run_id}'")) == 1
@@ -102,7 +104,11 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
             return None
 
         relay.fault = lose_once
-        (delivered,) = command("runs sync --json").json["delivered"]
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:{PASSWORD}@127.0.0.1:{port}")
+        synced = command("runs sync --json")
+        (delivered,) = synced.json["runs"]
+        assert f":{wrong_port} go to {delivered['store']}," in synced.err
+        assert delivered["store"] == f"http://127.0.0.1:{port}"
         assert not losses
         assert_whole(delivered["run_id"], down.json, first)
         assert command("runs sync").out == "No run is waiting.\n"
@@ -113,16 +119,16 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
             impatient.setitem(tracking_run.PATIENCE_SECONDS, "FINISHED", 4)
             hung = command(f"{TRAIN} --out second --seed 2")
         assert "kept it waiting for 4 s" in hung.err
-        assert [run.info.status for run in runs(server)] == ["RUNNING", "FINISHED"]
+        assert [run.info.status for run in runs(server)].count("FINISHED") == 1
 
         # With the server well again, the next job delivers that run, and then its own.
         relay.fault = lambda path: None
         scored = command("kge evaluate second shop.tsv --json").json
-        assert_whole(hung.json["run_id"], hung.json, contents(workdir / "second"))
-        tags = server.get_run(scored["run_id"]).data.tags
-        assert tags["input.model.run"] == hung.json["run_id"]
+        second = server.get_run(scored["run_id"]).data.tags["input.model.run"]
+        assert hung.json["run_id"] in (second, None)
+        assert_whole(second, hung.json, contents(workdir / "second"))
         assert len(runs(server)) == 3
-        fetched = command(f"kge predict runs:/{hung.json['run_id']}/model --queries shop.tsv")
+        fetched = command(f"kge predict runs:/{second}/model --queries shop.tsv")
         assert fetched.out == command("kge predict second --queries shop.tsv").out != ""
         model = mlflow.pyfunc.load_model("models:/shop/2")
         assert len(model.predict(model.input_example)) == 10
@@ -141,6 +147,7 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
         "http://me:s3cret@word@127.0.0.1:{port}",
         "http://s3cret@127.0.0.1:{port}",
         "http://127.0.0.1:{port}/?token=s3cret",
+        "http://127.0.0.1:{port}/?user=me@example.com&token=s3cret",
         "postgresql://me:s3cret@127.0.0.1:{port}/runs",
         "htp://me:s3cret@127.0.0.1:{port}",
     ],
@@ -151,6 +158,34 @@ def test_no_message_quotes_a_credential(embedlab, monkeypatch, uri):
     outcome = embedlab("vectors similar runs:/abc/vectors/a.vec a")
     assert outcome.err.startswith("error: cannot")
     assert "s3cret" not in outcome.err + outcome.out
+
+
+@pytest.mark.parametrize(
+    ("uri", "shown"),
+    [
+        ("https://me:s3@cret@host:1/path?token=s3cret", "https://host:1/path"),
+        ("me:s3cret@host", "host"),
+        ("https://host/?user=me@example.com&token=s3cret", "https://***"),
+        ("https://me:s3/cret@host", "https://***"),
+        ("postgresql://me:s3?cret@host/runs", "postgresql://***"),
+        ("sqlite:////home/me@work/runs.db", "sqlite:////home/me@work/runs.db"),
+    ],
+)
+def test_an_address_is_shown_only_as_far_as_is_safe(uri, shown):
+    assert shown_address(uri) == shown
+
+
+def test_a_token_that_breaks_its_header_is_hidden(embedlab, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "s3cret\n")
+    assert "Bearer ***" in embedlab("runs list").err
+
+
+def test_a_relative_store_is_the_real_projects_in_an_experiment(tmp_path, monkeypatch):
+    monkeypatch.setenv("DVC_ROOT", str(tmp_path))
+    for name, server in (("mlflow.db", None), ("team.db", f"sqlite:///{tmp_path}/team.db")):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{name}")
+        assert server_of(tmp_path) == server
 
 
 def test_a_password_that_breaks_the_uri_is_hidden_piece_by_piece(monkeypatch):

@@ -31,11 +31,12 @@ def project(workdir):
     return workdir
 
 
-def stages_run():
-    return re.findall(r"Running stage '(.+)'", dvc("repro"))
+@pytest.fixture
+def stages_run(run_stages):
+    return lambda: re.findall(r"Running stage '(.+)'", run_stages("repro"))
 
 
-def test_repro_runs_what_changed_and_mlflow_has_dvcs_hashes(project, client):
+def test_repro_runs_what_changed_and_mlflow_has_dvcs_hashes(project, stages_run, client):
     graphs = {"shop": {"path": "shop.tsv"}}
     kge = {name: {"graph": "shop", "model": name, "epochs": 2} for name in ("complex", "transe")}
     predictions = {"ask": {"model": "complex", "head": "Person::1", "relation": "buys"}}
@@ -64,7 +65,9 @@ def test_repro_runs_what_changed_and_mlflow_has_dvcs_hashes(project, client):
     assert stages_run() == ["kge@transe"]
 
 
-def test_the_default_stages_go_from_vectors_to_a_seedot_program(project, embedlab, client):
+def test_the_default_stages_go_from_vectors_to_a_seedot_program(
+    project, stages_run, embedlab, client
+):
     rows, words = blobs(60), [f"word {i}" for i in range(60)]
     vectors.write(Vectors(words, rows[:, 1:]), "words.npy")
     assert embedlab("vectors extract words.npy --out mine").status == 0
@@ -91,11 +94,11 @@ def test_the_default_stages_go_from_vectors_to_a_seedot_program(project, embedla
         assert re.search(rf"let {name} = .* in {re.escape(f'[{low}, {high}]')} in", program)
 
 
-def test_files_that_dvc_would_miss_are_pointed_out(project):
+def test_files_that_dvc_would_miss_are_pointed_out(project, run_stages, stages_run):
     shutil.copy("shop.tsv", "my shop.tsv")
     (project / "types.tsv").write_text("Club::1\tclub\n")
     write_params(graphs={"shop": {"path": "my shop.tsv", "types": "types.tsv"}})
-    log = dvc("repro", status=255)
+    log = run_stages("repro", status=255)
     assert "Run: dvc add 'my shop.tsv'" in log
     line = re.search(r'Add this line to `deps` of the stage `graphs`:\n(.*"types.tsv")', log)[1]
     stages = project / "dvc.yaml"
@@ -113,7 +116,7 @@ def test_the_default_graph(embedlab, workdir):
     assert (metrics["entities"], metrics["relations"], metrics["triples"]) == (24_233, 3, 480_276)
 
 
-def test_shards_are_built_and_inspected(project):
+def test_shards_are_built_and_inspected(project, stages_run):
     (project / "text").mkdir()
     (project / "text/train.src").write_text("good morning\nthanks\n")
     (project / "text/train.tgt").write_text("guten Morgen\ndanke\n")

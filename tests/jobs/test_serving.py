@@ -2,8 +2,11 @@
 
 import http.client
 import json
+import os
 import shutil
+import tempfile
 from contextlib import closing
+from urllib.parse import quote
 
 import mlflow
 import pandas as pd
@@ -13,6 +16,7 @@ from mlflow.exceptions import MlflowException
 
 from jobs.watching import contents, mlflow_serving, runs
 from kge.graphs import write_shop
+from tagger.treebanks import write_treebank
 
 TRAIN = "kge train shop.tsv --dim 16 --epochs 2 -S type_separator='::' -S register_as=shop --json"
 
@@ -64,25 +68,24 @@ def test_a_graph_model_answers_as_predict_does(embedlab, client, workdir, shop):
     embedlab(f"{TRAIN} --out other --seed 2")
     versions = client.search_model_versions("name = 'shop'")
     assert {int(v.version): v.run_id == run_id for v in versions} == {1: True, 2: False}
-    with mlflow_serving("models", "serve", "-m", "models:/shop/1", "--env-manager=local") as port:
-        answer = post(port, {"dataframe_records": queries, "params": params})
-        assert answer == (200, {"predictions": narrowed})
-        status, error = post(port, {"dataframe_records": [triple | {"head": f"{head}x"}]})
-        assert (status, "Did you mean" in error["message"]) == (400, True)
+    mlflow.pyfunc.load_model("models:/shop/1")
+    scored = embedlab(f"kge evaluate runs:/{run_id}/model shop.tsv --json").json["run_id"]
+    assert client.get_run(scored).data.tags["input.model.run"] == run_id  # loading changed nothing
 
 
 def test_a_tagger_answers_as_tag_does(embedlab, workdir):
-    (workdir / "tags.txt").write_text("".join(f"köpek{n} NOUN\nruns VERB\n\n" for n in range(30)))
-    embedlab("tagger train tags.txt --epochs 1 --out m -S register_as=tags")
-    texts, expected = ["köpek1 runs, and runs. It runs far!", "runs far away\nit runs far\n"], []
+    write_treebank(workdir / "trees", size=40)
+    layers = "-S layers=upos,xpos,feats,lemma,parse,segments"
+    embedlab(f"tagger train trees --epochs 2 --out m -S dim=16 {layers} -S register_as=tags")
+    texts, expected = ["The café saw Ann's dog. The ducks!", "The pony liked\nthe river\n"], []
     for text in texts:
         (workdir / "text").write_text(text)
         expected.append({"conllu": embedlab("tagger tag m text --confidence").out})
-    assert "UposConf" in expected[0]["conllu"]
+    assert all(part in expected[0]["conllu"] for part in ("UposConf", "\tthe\t", "\troot\t"))
     model = mlflow.pyfunc.load_model("models:/tags/1")
     tagged = model.predict(pd.DataFrame({"text": texts}), {"confidence": True})
     assert tagged.to_dict("records") == expected
-    assert "\tVERB\t" in model.predict(model.input_example)["conllu"][0]
+    assert "\troot\t" in model.predict(model.input_example)["conllu"][0]
     with pytest.raises(MlflowException, match="row 1:"):
         model.predict({"text": ["1\tshort"]}, {"format": "conllu"})
     with mlflow_serving("models", "serve", "-m", "models:/tags/1", "--env-manager=local") as port:
@@ -90,7 +93,7 @@ def test_a_tagger_answers_as_tag_does(embedlab, workdir):
         assert post(port, body) == (200, {"predictions": expected})
 
 
-def test_a_model_of_the_users_own_is_imported_only_if_named(embedlab, workdir, monkeypatch):
+def test_a_model_of_the_users_own_is_served_only_if_named(embedlab, workdir, monkeypatch):
     code = "from embedlab.kge.models import DistMult\nclass Mine(DistMult): pass\n"
     (workdir / "served_code.py").write_text(code)
     monkeypatch.syspath_prepend(workdir)
@@ -101,13 +104,26 @@ def test_a_model_of_the_users_own_is_imported_only_if_named(embedlab, workdir, m
     model = mlflow.pyfunc.load_model("models:/shop/1", model_config=config)
     assert len(model.predict(model.input_example)) == 10
 
+    query = {"head": "Person::1", "relation": "buys"}
+    options = "--head Person::1 --relation buys --top 3 --format json"
+    rows = embedlab(f"kge predict m {options} -S model_class=served_code:Mine").json
+    expected = [{key: value for key, value in row.items() if key != "name"} for row in rows]
+    monkeypatch.setenv("SERVING_MODEL_CONFIG", json.dumps(config))
+    monkeypatch.setenv("PYTHONPATH", str(workdir), prepend=os.pathsep)
+    with mlflow_serving("models", "serve", "-m", "models:/shop/1", "--env-manager=local") as port:
+        answer = post(port, {"dataframe_records": [query], "params": {"top": 3}})
+        assert answer == (200, {"predictions": expected})
+        status, error = post(port, {"dataframe_records": [query | {"head": "Person::1x"}]})
+        assert (status, "Did you mean" in error["message"]) == (400, True)
+
 
 @pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
 def test_a_project_keeps_its_runs_and_models_elsewhere(embedlab, workdir, monkeypatch, relocate):
-    old, new = workdir / "old place_ü", workdir / "old place_ü 2"
+    name = "old place_ü? 100% %41 #1 $it's&;"
+    old, new = workdir / name, workdir / f"{name} 2"
     old.mkdir()
-    for name in ("shop.tsv", "mlflow.db"):
-        shutil.move(name, old)
+    for file in ("shop.tsv", "mlflow.db"):
+        shutil.move(file, old)
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     monkeypatch.chdir(old)
     first = embedlab(f"{TRAIN} --out m").json["run_id"]
@@ -117,10 +133,12 @@ def test_a_project_keeps_its_runs_and_models_elsewhere(embedlab, workdir, monkey
     assert (contents(old), old.exists()) == (left, relocate is shutil.copytree)
 
     shutil.rmtree(old, ignore_errors=True)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{new / 'mlflow.db'}")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{quote(str(new))}/mlflow.db")
+    assert list(workdir.iterdir()) == [new]
     client = MlflowClient()
     assert [run.info.run_id for run in runs(client)] == [second, first]
     for run_id, version in ((first, 1), (second, 2)):
         assert "by_relation.csv" in [file.path for file in client.list_artifacts(run_id)]
-        model = mlflow.pyfunc.load_model(f"models:/shop/{version}")
+        folder = tempfile.mkdtemp(dir=workdir)  # MLflow misreads a model's path that holds `%41`
+        model = mlflow.pyfunc.load_model(f"models:/shop/{version}", dst_path=folder)
         assert len(model.predict(model.input_example)) == 10

@@ -8,7 +8,7 @@ from kge.graphs import write_shop
 
 
 def test_a_clone_brings_back_an_earlier_version_and_traces_it(
-    embedlab, workdir, monkeypatch, tmp_path_factory
+    embedlab, run_stages, workdir, monkeypatch, tmp_path_factory
 ):
     def build(seed):
         """The stages' own commands, in this process for speed."""
@@ -45,7 +45,7 @@ def test_a_clone_brings_back_an_earlier_version_and_traces_it(
     assert earlier[0] != later[0] and earlier[1] != later[1]
 
     write_shop(Path("data/shop.tsv"), seed=0)
-    assert "Stage 'kge@m' is cached" in dvc("repro")
+    assert "Stage 'kge@m' is cached" in run_stages("repro")
     assert (state(), trace()) == (earlier, (run_id, source))
 
     git("clone", workdir, clone := tmp_path_factory.mktemp("clone"))

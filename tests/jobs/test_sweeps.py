@@ -7,7 +7,7 @@ from pathlib import Path
 from jobs.projects import commit, dvc, git, write_params
 
 
-def test_experiments_are_runs_of_the_real_project(embedlab, workdir, client):
+def test_experiments_are_runs_of_the_real_project(embedlab, run_stages, workdir, client):
     embedlab("init")
     pairs = [{"head": "gene_symbol", "relation": "causes", "tail": "disease_id"}]
     write_params(  # as in the default project, the data is generated and Git has none of it
@@ -16,10 +16,10 @@ def test_experiments_are_runs_of_the_real_project(embedlab, workdir, client):
         kge={"main": {"graph": "hpo", "dim": 8, "epochs": 2, "negatives": 8}},
     )
     baseline = commit("start")
-    dvc("exp", "run", "--temp", "--name", "narrow", "-S", "kge.main.dim=4")
+    run_stages("exp", "run", "--temp", "--name", "narrow", "-S", "kge.main.dim=4")
     dvc("exp", "run", "--queue", "--name", "other", "-S", "++kge.main.model=distmult")
     try:
-        dvc("exp", "run", "--run-all")
+        run_stages("exp", "run", "--run-all")
     finally:
         dvc("queue", "stop", "--kill")
     assert git("status", "--porcelain") == ""

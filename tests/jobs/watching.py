@@ -7,6 +7,8 @@ import socket
 import subprocess
 import time
 
+import psutil
+
 
 def runs(client):
     """The newest first."""
@@ -27,6 +29,15 @@ def wait_until(condition, process=None):
         assert time.monotonic() < deadline
         assert process is None or process.poll() is None
         time.sleep(0.02)
+
+
+def all_gone(processes):
+    def gone(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.status() == psutil.STATUS_ZOMBIE
+        return True
+
+    return all(map(gone, processes))
 
 
 def free_port():

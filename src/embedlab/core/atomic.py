@@ -91,7 +91,7 @@ def sole_writer(target: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)  # filelock gives no rival the lock of an unlinked file
 
 
 def require_writable(folder: Path, size: int = 0, *, shown: Path | None = None) -> None:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.fingerprints import from_tags
+from embedlab.core.manifest import MANIFEST
 from embedlab.jobs.history import open_history
-from embedlab.jobs.leaderboard import scoring
+from embedlab.jobs.run_fields import scoring
 from embedlab.project.hashes import dvc_hash
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def _find(reference: str, runs: list["Record"]) -> "Record":
     """By its id or the start of it, by its output on disk, or by one of its names."""
     if len(reference) >= 4 and (found := [run for run in runs if run.id.startswith(reference)]):
         return _only(reference, found)
-    if reference and Path(reference, "manifest.json").is_file():
+    if reference and Path(reference, MANIFEST).is_file():
         digest = dvc_hash(Path(reference))
         found = [run for run in runs if run.tags.get("output.hash") == digest]
         if not found:

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.jobs.inputs import open_store
-from embedlab.project.root import project_root
-from embedlab.tracking.store import DATABASE, server_of
+from embedlab.project.root import project_root, state_folder
+from embedlab.tracking.addresses import DATABASE, server_of
+from embedlab.tracking.store import Store
 
 if TYPE_CHECKING:
     from embedlab.tracking.history import History
@@ -14,6 +14,16 @@ if TYPE_CHECKING:
 def has_store() -> bool:
     root = project_root()
     return bool(server_of(root)) or (root / DATABASE).exists()
+
+
+def open_store() -> Store:
+    """The store in use, with the runs that were waiting for it."""
+    from embedlab.jobs.recovery import catch_up  # which `--help` must not load
+
+    root = project_root()
+    store = Store(root, state_folder(), server_of(root))
+    catch_up()
+    return store
 
 
 def open_history() -> "History":

@@ -8,18 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.project.root import project_root, state_folder
-from embedlab.tracking.store import Store, server_of
-
-
-def open_store() -> Store:
-    """The store in use, with the runs that were waiting for it."""
-    from embedlab.jobs.recovery import catch_up
-
-    root = project_root()
-    store = Store(root, state_folder(), server_of(root))
-    catch_up()
-    return store
+from embedlab.jobs.history import open_store
 
 
 def numbered(role: str, paths: Sequence[Path]) -> dict[str, Path]:

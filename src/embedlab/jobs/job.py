@@ -1,9 +1,6 @@
 """The wrapper that gives every job its run, its atomic output, its ranges and its result."""
 
 import getpass
-import hashlib
-import json
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -21,11 +18,12 @@ from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import all_on_disk, is_run_uri
 from embedlab.jobs.publishing import output_tags, publish
-from embedlab.jobs.recovery import close_orphans, is_resumable, open_spool, portable_path
+from embedlab.jobs.recovery import close_orphans, open_spool
 from embedlab.jobs.report import Report
+from embedlab.jobs.resuming import checkpoint_folder, resuming
 from embedlab.project.git import current_commit
 from embedlab.project.hashes import dvc_hash
-from embedlab.project.root import state_folder
+from embedlab.project.root import portable_path
 from embedlab.project.stage import check_stage, stage_tags
 from embedlab.tracking.run import Run
 
@@ -38,6 +36,8 @@ OUTPUT_KINDS = {
     "records build": "records",
 }
 """What the long jobs write, so that an `out` of another kind is refused before their work."""
+
+_TITLE_LENGTH = 250  # the most that every kind of store keeps
 
 S = TypeVar("S", bound=Settings)
 
@@ -100,8 +100,9 @@ def running(
         building = atomic_folder(out, OUTPUT_KINDS.get(kind)) if out else scratch_folder()
         folder = output.enter_context(building)
         hashes = {role: dvc_hash(path) for role, path in local.items()}
-        checkpoints = state_folder() / "checkpoints" / _key(kind, settings, hashes, out)
-        run_key = stack.enter_context(_resuming(checkpoints, run)) if out else uuid.uuid4().hex
+        checkpoints = checkpoint_folder(kind, settings, hashes, out)
+        run.note("checkpoints", portable_path(checkpoints))
+        run_key = stack.enter_context(resuming(checkpoints)) if out else uuid.uuid4().hex
         name = call.name or (out or next(iter(named.values()))).name
         run.start(kind, _title(name, getattr(settings, "model", None), inputs), run_key)
         run.tag({"embedlab.name": name} | _provenance())
@@ -150,22 +151,6 @@ def _recorded(result: Result) -> Iterator[Run]:
     result.run_id = run.end("FINISHED")
 
 
-@contextmanager
-def _resuming(checkpoints: Path, run: Run) -> Iterator[str]:
-    """The key of the job's run. One that finds a checkpoint carries on in the run that left it."""
-    run.note("checkpoints", portable_path(checkpoints))
-    key_file, finished = checkpoints / "run_key", False
-    try:
-        if not (is_resumable(checkpoints) and key_file.exists()):
-            checkpoints.mkdir(parents=True, exist_ok=True)
-            key_file.write_text(uuid.uuid4().hex)
-        yield key_file.read_text()
-        finished = True
-    finally:
-        if finished or not is_resumable(checkpoints):
-            shutil.rmtree(checkpoints, ignore_errors=True)
-
-
 def _title(name: str, model: str | None, inputs: Mapping[str, Path]) -> str:
     """Such as `small: rotate on hpo`, after the name of the DVC experiment if there is one."""
     first, *others = [Path(path).name for role, path in inputs.items() if "_" not in role] or [""]
@@ -174,7 +159,7 @@ def _title(name: str, model: str | None, inputs: Mapping[str, Path]) -> str:
     if name == first:
         name, what = what, ""
     title = f"{name}: {what}" if what else name
-    return " ".join(filter(None, [stage_tags().get("dvc.exp_name"), title]))
+    return " ".join(filter(None, [stage_tags().get("dvc.exp_name"), title]))[:_TITLE_LENGTH]
 
 
 def _provenance() -> dict[str, str]:
@@ -184,15 +169,6 @@ def _provenance() -> dict[str, str]:
     with suppress(KeyError, OSError):  # a container's user may have no name
         tags["mlflow.user"] = getpass.getuser()
     return tags | stage_tags()
-
-
-def _key(kind: str, settings: Settings, hashes: Mapping[str, str], out: Path | None) -> str:
-    """Equal for two jobs only if one can carry on from the other's checkpoint."""
-    job = [kind, settings.model_dump(mode="json"), hashes, out and portable_path(out.resolve())]
-    digest = hashlib.sha256(json.dumps(job, sort_keys=True).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:16]
 
 
 def _refuse_overlap(out: Path | None, others: list[Path]) -> None:

@@ -1,6 +1,5 @@
 """The runs of each kind of job, filtered and ranked."""
 
-import json
 import operator
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.reporter import is_timing
 from embedlab.jobs.history import open_history
+from embedlab.jobs.run_fields import as_text, fields, narrowings, scoring
 
 if TYPE_CHECKING:
     from embedlab.tracking.history import Record
@@ -108,7 +108,7 @@ def leaderboards(
         have = {key for run in kept for key in fields(run, tags=True)}
         if sort and sort not in have and len(chosen) > 1:
             continue
-        scores = [key for key in _SCORES.get(name.partition(" ")[0], ()) if key in have]
+        scores = [key for key in _scores(name, kept) if key in have]
         keys = [sort] if sort else _validation(scores) or scores
         ranked_by = next(iter(keys), None)
         kept = _ranked(kept, keys, reverse)[:top]
@@ -121,46 +121,11 @@ def leaderboards(
     return boards
 
 
-def scoring(run: "Record") -> str | None:
-    """How the run's scores were taken, if not in the usual way: they then have other rivals."""
-    scored = {key.rpartition("/")[2] for key in run.metrics}
-    from_text = run.settings.get("raw") is True or run.settings.get("gold_preproc") is False
-    ways = {
-        "from raw text": from_text and "words_f" in scored,  # a corpus may have no raw text
-        "without punctuation": run.settings.get("ignore_punctuation") is True and "las" in scored,
-    }
-    return " and ".join(way for way, used in ways.items() if used) or None
-
-
-def facts(run: "Record") -> dict[str, Any]:
-    """What is known of a run beside its settings and metrics."""
-    data = [run.inputs[role] for role in ("graph", "corpus", "source") if role in run.inputs]
-    main = next(iter([*data, *run.inputs.values()]), None)
-    return {
-        "run_id": run.id,
-        "name": run.name,
-        "kind": run.kind,
-        "status": run.status,
-        "started": run.started,
-        "experiment": run.tags.get("dvc.exp_name"),
-        "commit": run.commit,
-        "data": main and main.path,
-        "data_hash": main and main.hash,
-        "output": run.tags.get("output.path"),
-        "scoring": scoring(run),
-    }
-
-
-def fields(run: "Record", *, tags: bool = False) -> dict[str, Any]:
-    """Facts, settings and metrics in one row. A setting whose name is taken is `settings.NAME`."""
-    row = facts(run)
-    taken = {*row, *run.metrics}
-    row |= {f"settings.{key}" if key in taken else key: v for key, v in run.settings.items()}
-    return row | run.metrics | ({f"tags.{key}": v for key, v in run.tags.items()} if tags else {})
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _scores(kind: str, runs: list["Record"]) -> list[str]:
+    """The kind's scores, also under the names that they have if the ranking was narrowed."""
+    middles = ["/", *(f"/{narrowing}/" for narrowing in narrowings(runs))]
+    usual = _SCORES.get(kind.partition(" ")[0], ())
+    return [score.replace("/", middle) for score in usual for middle in middles]
 
 
 def _is_number(value: Any) -> bool:

@@ -1,16 +1,20 @@
 """Picking up after jobs that were killed, and after a store that could not be reached."""
 
-import shutil
+import logging
 from contextlib import suppress
 from pathlib import Path
 
 from embedlab.core.atomic import clear_scrap
 from embedlab.core.errors import EmbedlabError
-from embedlab.project.root import project_root, state_folder
+from embedlab.jobs.call import Result
+from embedlab.jobs.resuming import clear_after_kill
+from embedlab.project.root import has_journals, project_root, state_folder
+from embedlab.tracking.addresses import DATABASE, destination, server_of, shown_address
 from embedlab.tracking.journal import Journal, Spool
 from embedlab.tracking.run import PATIENCE_SECONDS
 from embedlab.tracking.sender import Sender
-from embedlab.tracking.store import server_of, shown_address
+
+log = logging.getLogger(__name__)
 
 SYNC_PATIENCE_SECONDS = 60
 
@@ -32,23 +36,35 @@ def catch_up(*, wait_for_server: bool = True) -> None:
             Sender(spool).finish(PATIENCE_SECONDS["KILLED"] if server else None)
 
 
-def sync() -> list[dict[str, str | None]]:
-    """Deliver every run that waits, and return the name and id of each."""
-    spool = open_spool()
+def sync() -> Result:
+    """Deliver every run that waits. The table `runs` says where each went."""
+    runs = _deliver_all(open_spool()) if has_journals() else []
+    return Result({"runs": len(runs)}, tables={"runs": runs})
+
+
+def _deliver_all(spool: Spool) -> list[dict[str, str | None]]:
     close_orphans(spool)
-    names = {journal: s["name"] for journal in spool.waiting() for s in journal.find("start")}
-    if not names:
+    starts = {journal: start for journal in spool.waiting() for start in journal.find("start")}
+    if not starts:
         return []
+    server = shown_address(server_of(spool.root))
+    for meant in dict.fromkeys(start["server"] for start in starts.values()):
+        if destination(meant, server) != meant:
+            log.warning("Runs kept for %s go to %s, as MLFLOW_TRACKING_URI says.", meant, server)
     sender = Sender(spool, everything=True)
     sender.finish(SYNC_PATIENCE_SECONDS)
-    if left := sum(journal.path.exists() for journal in names):
+    if left := sum(journal.path.exists() for journal in starts):
         raise EmbedlabError(
-            f"{left} of {len(names)} runs could not be delivered: {sender.problem} They are kept. "
+            f"{left} of {len(starts)} runs could not be delivered: {sender.problem} They are kept. "
             "Check the server and MLFLOW_TRACKING_URI, and run this again."
         )
     return [
-        {"run_id": sender.run_ids.get(journal.folder.name), "name": name}
-        for journal, name in names.items()
+        {
+            "run_id": sender.run_ids.get(journal.folder.name),
+            "name": start["name"],
+            "store": destination(start["server"], server) or DATABASE,
+        }
+        for journal, start in starts.items()
     ]
 
 
@@ -62,16 +78,6 @@ def close_orphans(spool: Spool) -> bool:
     return bool(orphans)
 
 
-def portable_path(path: Path) -> str:
-    """From the project's root if it lies there, so that it stays right when the project moves."""
-    path, root = path.parent.resolve() / path.name, project_root()
-    return str(path.relative_to(root) if path.is_relative_to(root) else path)
-
-
-def is_resumable(checkpoints: Path) -> bool:
-    return any(checkpoints.rglob("*.safetensors"))
-
-
 def _close(spool: Spool, journal: Journal) -> None:
     # A copy of a project must leave alone what may belong to a job of the original.
     at_home = all(origin["root"] == str(spool.root) for origin in journal.find("origin"))
@@ -79,11 +85,8 @@ def _close(spool: Spool, journal: Journal) -> None:
         if at_home or not scrap.is_absolute():
             with suppress(OSError):  # its disk may be gone, or read-only
                 clear_scrap(spool.root / scrap)
-    for folder in (spool.root / name for name in journal.find("checkpoints")):
-        if not is_resumable(folder):
-            shutil.rmtree(folder, ignore_errors=True)
-        for scrap in filter(Path.is_file, [*folder.rglob("*.partial"), *folder.rglob(".tmp*")]):
-            scrap.unlink()
+    for checkpoints in journal.find("checkpoints"):
+        clear_after_kill(spool.root / checkpoints)
     if journal.find("start"):
         journal.add("end", {"status": "KILLED", "time": journal.path.stat().st_mtime_ns // 10**6})
         journal.flush()

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import MANIFEST
 from embedlab.jobs.history import has_store, open_history
+from embedlab.project.git import first_commit_with
 from embedlab.project.hashes import dvc_hash
-from embedlab.project.lock import LockedStage, locked_stages, locking_commit
+from embedlab.project.lock import LOCK_FILE, LockedStage, locked_stages
 from embedlab.project.root import project_root
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ class _Tracer:
         for stage in self._stages:
             for output, made in stage.outputs.items():
                 if made == digest or (current and Path(output) in Path(path).parents):
-                    commit = locking_commit(project_root(), made)
+                    commit = first_commit_with(made, project_root() / LOCK_FILE)
                     maker = Maker(
                         stage=stage.name, output=output, commit=commit, settings=stage.settings
                     )

@@ -1,12 +1,13 @@
 """What `dvc.lock` says of how an output was made. It travels with Git, and runs may not."""
 
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.project.template import VERSION_FILE
+
+LOCK_FILE = "dvc.lock"
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,12 @@ def locked_stages(root: Path) -> list[LockedStage]:
     from dvc.exceptions import DvcException
     from dvc.utils.serialize import load_yaml
 
-    if not (path := root / "dvc.lock").is_file():
+    if not (path := root / LOCK_FILE).is_file():
         return []
     try:
         return [_stage(name, stage) for name, stage in load_yaml(path).get("stages", {}).items()]
     except (DvcException, AttributeError, KeyError, TypeError):
         raise EmbedlabError("this is damaged. `dvc status` says where.", path) from None
-
-
-def locking_commit(root: Path, digest: str) -> str | None:
-    """The first commit whose `dvc.lock` has this hash."""
-    command = ["git", "log", "--format=%H", "--reverse", f"-S{digest}", "--", "dvc.lock"]
-    commits = subprocess.run(command, cwd=root, capture_output=True, text=True).stdout
-    return next(iter(commits.split()), None)
 
 
 def _stage(name: str, stage: dict[str, Any]) -> LockedStage:

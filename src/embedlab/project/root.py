@@ -17,6 +17,12 @@ def project_root() -> Path:
     return next((folder for folder in (here, *here.parents) if (folder / ".dvc").is_dir()), here)
 
 
+def portable_path(path: Path) -> str:
+    """From the project's root if it lies there, so that it stays right when the project moves."""
+    path, root = path.parent.resolve() / path.name, project_root()
+    return str(path.relative_to(root) if path.is_relative_to(root) else path)
+
+
 def has_journals() -> bool:
     """Whether any run is under way or undelivered. Asking creates nothing."""
     return any((project_root() / _STATE).glob("runs/*"))

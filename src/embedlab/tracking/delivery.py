@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -23,7 +24,7 @@ class Delivery:
         self._client, self._journal, self._refused = store.client, journal, refused
         self._offset = 0
         self._last_step: dict[str, int] = {}
-        (start, *_) = journal.find("start")
+        start = _storable(journal.find("start")[0])
         experiment = store.experiment(start["experiment"])
         # The store chooses a run's id, and its answer may be lost, so the run is found by a tag.
         if found := self._client.search_runs([experiment], f"tags.`{_KEY}` = '{start['key']}'"):
@@ -49,27 +50,39 @@ class Delivery:
             "metrics": self._metrics,
             "inputs": self._inputs,
             "artifacts": self._artifacts,
-            "version": self._version,
+            "register": lambda models: self._send("registrations", models, self._register),
             "end": self._end,
         }
         entries, self._offset = self._journal.read(self._offset)
         wanted = [entry for entry in entries if entry[0] in senders]
         for kind, group in groupby(wanted, key=lambda entry: entry[0]):
-            try:
-                senders[kind]([content for _, content in group])
-            except MlflowException as error:
-                if error.error_code != "INVALID_PARAMETER_VALUE" or kind == "artifacts":
-                    raise
-                self._refused(f"The store refused some of a run's {kind}: {error.message}")
+            senders[kind](_storable([content for _, content in group]))
         return any(kind == "end" for kind, _ in entries)
+
+    def _send(self, kind: str, items: list[Any], call: Callable[[list[Any]], object]) -> None:
+        """The store refuses a whole batch for one value, so halve it until that is alone."""
+        try:
+            if items:
+                call(items)
+        except MlflowException as error:
+            if error.error_code != "INVALID_PARAMETER_VALUE":
+                raise
+            if half := len(items) // 2:
+                self._send(kind, items[:half], call)
+                self._send(kind, items[half:], call)
+            else:
+                self._refused(f"The store refused one of a run's {kind}: {error.message}")
+
+    def _log(self, kind: str, items: list[Any]) -> None:
+        self._send(kind, items, lambda part: self._client.log_batch(self.run_id, **{kind: part}))
 
     def _params(self, groups: list[dict[str, str]]) -> None:
         merged = {key: value for group in groups for key, value in group.items()}
-        self._client.log_batch(self.run_id, params=[Param(*pair) for pair in merged.items()])
+        self._log("params", [Param(*pair) for pair in merged.items()])
 
     def _tags(self, groups: list[dict[str, str]]) -> None:
         merged = {key: value for group in groups for key, value in group.items()}
-        self._client.log_batch(self.run_id, tags=[RunTag(*pair) for pair in merged.items()])
+        self._log("tags", [RunTag(*pair) for pair in merged.items()])
 
     def _metrics(self, points: list[tuple[dict[str, float], int, int]]) -> None:
         new = []
@@ -79,7 +92,7 @@ class Delivery:
                 if step > self._last_step.get(key, -1):
                     new.append(Metric(key, value, time, step))
                     self._last_step[key] = step
-        self._client.log_batch(self.run_id, metrics=new)
+        self._log("metrics", new)
 
     def _inputs(self, groups: list[list[list[str]]]) -> None:
         inputs = [item for group in groups for item in group]
@@ -90,17 +103,16 @@ class Delivery:
             dataset = Dataset(name, digest, "local", json.dumps({"uri": path}))
             datasets.append(DatasetInput(dataset, [InputTag("mlflow.data.context", role)]))
         self._tags([tags])
-        if datasets:
-            self._client.log_inputs(self.run_id, datasets)
+        self._send("inputs", datasets, partial(self._client.log_inputs, self.run_id))
 
     def _artifacts(self, folders: list[dict[str, Any]]) -> None:
         for kept in folders:
             folder = self._journal.folder / kept["folder"]
             self._client.log_artifacts(self.run_id, str(folder), kept["under"])
 
-    def _version(self, versions: list[dict[str, str]]) -> None:
-        for version in versions:
-            name, source = version["name"], f"{self._info.artifact_uri}/{version['artifact']}"
+    def _register(self, models: list[dict[str, str]]) -> None:
+        for model in models:
+            name, source = model["name"], f"{self._info.artifact_uri}/{model['artifact']}"
             try:
                 self._client.create_registered_model(name)
             except MlflowException as error:
@@ -114,3 +126,8 @@ class Delivery:
         # The first part of a resumed run may arrive after the part that finished it.
         if self._info.status != "FINISHED":
             self._client.set_terminated(self.run_id, ends[0]["status"], ends[0]["time"])
+
+
+def _storable(content: Any) -> Any:
+    """A file's name may hold bytes that are not text, which no store takes. Each becomes `?`."""
+    return json.loads(json.dumps(content, ensure_ascii=False).encode(errors="replace"))

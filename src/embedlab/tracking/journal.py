@@ -12,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 ERROR_TAG = "embedlab.error"
+FORMAT_VERSION = 1
 
 Entry = tuple[str, Any]
 """A kind, such as `metrics`, and its content. `delivery.py` says what each does to a run."""
@@ -53,9 +54,10 @@ class Journal:
         return [content for found, content in self.read()[0] if found == kind]
 
     def is_abandoned(self) -> bool:
+        """One in a later format is left for the release that wrote it."""
         try:
             with self.lock.acquire(blocking=False):
-                return True
+                return all(each["format_version"] <= FORMAT_VERSION for each in self.find("origin"))
         except Timeout:
             return False
 

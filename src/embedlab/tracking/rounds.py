@@ -9,9 +9,16 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from embedlab.tracking.addresses import (
+    DATABASE,
+    destination,
+    server_of,
+    shown_address,
+    without_credentials,
+)
 from embedlab.tracking.delivery import Delivery
 from embedlab.tracking.journal import Journal, Spool
-from embedlab.tracking.store import Store, server_of, shown_address, without_credentials
+from embedlab.tracking.store import Store
 
 ROUND_SECONDS = 2.0
 LAST_ROUNDS = 3
@@ -54,7 +61,7 @@ class Rounds:
         meant = starts[0]["server"]
         if not self._everything and meant != shown_address(self._server):
             return True
-        server = meant and (self._server or meant)
+        server = destination(meant, self._server)
         name = hashlib.sha256(str(shown_address(server)).encode()).hexdigest()[:8]
         with FileLock(self._spool.state / f"delivery-{name}.lock").acquire(poll_interval=0.25):
             return not journal.path.exists() or self._deliver(journal, server)
@@ -87,4 +94,4 @@ def _cause(error: BaseException, server: str | None) -> str:
     while cause and not (isinstance(cause, OSError) and cause.strerror):
         cause = cause.__cause__ or cause.__context__
     reason = cause.strerror if isinstance(cause, OSError) else " ".join(str(error).split())
-    return f"{shown_address(server) or 'mlflow.db'}: {str(reason).rstrip('.')}."
+    return f"{shown_address(server) or DATABASE}: {str(reason).rstrip('.')}."

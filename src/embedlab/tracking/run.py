@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from embedlab.tracking.journal import ERROR_TAG, Spool, milliseconds
+from embedlab.tracking.addresses import server_of, shown_address, without_credentials
+from embedlab.tracking.journal import ERROR_TAG, FORMAT_VERSION, Spool, milliseconds
 from embedlab.tracking.sender import Sender
-from embedlab.tracking.store import server_of, shown_address, without_credentials
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Run:
         self._last_step: dict[str, int] = {}
         self._last_value: dict[str, float] = {}
         self._server = shown_address(server_of(spool.root))
-        self.note("origin", {"root": str(spool.root), "server": self._server})
+        self.note("origin", {"format_version": FORMAT_VERSION, "root": str(spool.root)})
         self._sender = Sender(spool, self._journal)
 
     def start(self, experiment: str, name: str, key: str) -> None:
@@ -84,7 +84,7 @@ class Run:
 
     def register(self, artifact: str, name: str) -> None:
         """Make a version of the registered model `name` from an attached MLflow model."""
-        self.note("version", {"artifact": artifact, "name": name})
+        self.note("register", {"artifact": artifact, "name": name})
 
     def note(self, kind: str, content: Any) -> None:
         self._journal.add(kind, content)

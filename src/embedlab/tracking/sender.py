@@ -18,8 +18,9 @@ from queue import SimpleQueue
 
 import psutil
 
+from embedlab.tracking.addresses import server_of
 from embedlab.tracking.journal import Journal, Spool
-from embedlab.tracking.store import Store, server_of
+from embedlab.tracking.store import Store
 
 log = logging.getLogger(__name__)
 

@@ -9,15 +9,12 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import unquote
 
 from filelock import FileLock
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.tracking.addresses import DATABASE, sqlite_file, sqlite_uri, without_credentials
 from embedlab.tracking.moving import ROOT_TAG, follow_move
-
-DATABASE = "mlflow.db"
-_URI_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 
 
 class Store:
@@ -25,8 +22,8 @@ class Store:
         """`root` holds the project's own store; `state` is a folder for a lock."""
         from mlflow import MlflowClient
 
-        self.root, self.server = root, server
-        self.uri = server or _sqlite_uri(root / DATABASE)
+        self.root = root
+        self.uri = server or sqlite_uri(root / DATABASE)
         # Processes that create the database or an experiment together crash.
         self._creation = FileLock(state / ("server.lock" if server else "store.lock"))
         with self._creation.acquire(poll_interval=0.25), explained():
@@ -55,10 +52,11 @@ class Store:
 
     def _create_experiment(self, name: str) -> str:
         tags = {"mlflow.experimentKind": "custom_model_development"}
-        if self.server:
+        if not (database := sqlite_file(self.uri)):
             return self.client.create_experiment(name, tags=tags)
-        folder = self.root / "mlartifacts" / re.sub(r"\W+", "-", name)
-        tags[ROOT_TAG] = str(self.root)
+        # Beside the database. MLflow would choose the working folder, which DVC may delete.
+        folder = database.parent / "mlartifacts" / re.sub(r"\W+", "-", name)
+        tags[ROOT_TAG] = str(database.parent)
         return self.client.create_experiment(name, folder.as_uri(), tags)
 
 
@@ -69,21 +67,8 @@ def _create(database: Path, state: Path) -> None:
     for scrap in state.glob("new-*.db*"):
         scrap.unlink()
     new = state / f"new-{os.urandom(4).hex()}.db"  # MLflow remembers each name that it has opened
-    MlflowClient(_sqlite_uri(new))
+    MlflowClient(sqlite_uri(new))
     new.replace(database)
-
-
-def _sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{path}"
-
-
-def server_of(root: Path) -> str | None:
-    """The tracking URI, unless it is unset or names the project's own store."""
-    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
-    if uri.startswith("sqlite:///"):
-        path = Path(uri.removeprefix("sqlite:///")).resolve()
-        return None if path == root / DATABASE else _sqlite_uri(path)
-    return uri or None
 
 
 @contextmanager
@@ -105,22 +90,3 @@ def explained(problem: str = "cannot use the MLflow store") -> Iterator[None]:
         reason = without_credentials(str(error))
         remedy = " Check MLFLOW_TRACKING_URI." if os.environ.get("MLFLOW_TRACKING_URI") else ""
         raise EmbedlabError(f"{problem}: {reason.rstrip('.')}.{remedy}") from None
-
-
-def shown_address(uri: str | None) -> str | None:
-    """`uri` without its user, password and query, so that it may be printed and saved."""
-    return uri and re.sub(r"^(\w[\w+.-]*://)?+([^/].*@)?([^?]*).*", r"\1\3", uri, flags=re.DOTALL)
-
-
-def without_credentials(text: str) -> str:
-    """Libraries quote a URI whole, or in pieces if its password has a character such as `/`."""
-    for uri in filter(None, map(os.environ.get, _URI_VARIABLES)):
-        text = text.replace(uri, shown_address(uri) or "")
-        user, colon, password = uri.rpartition("@")[0].split("://", 1)[-1].partition(":")
-        secrets = [password if colon else user]  # a user alone is a token
-        secrets += re.findall(r"(?i)[?&][^=&]*(?:pass|pwd|token|secret|key|sig)\w*=([^&]+)", uri)
-        pieces = {p for s in secrets for p in (s, unquote(s), *re.split(r"[/?#@:]", s))}
-        for piece in sorted(pieces, key=len, reverse=True):
-            if len(piece) > 3:  # a shorter one is part of too many words
-                text = text.replace(piece, "***")
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)

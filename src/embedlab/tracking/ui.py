@@ -12,8 +12,9 @@ from collections.abc import Callable, Sequence
 from urllib.parse import urlencode
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.tracking.addresses import shown_address
 from embedlab.tracking.history import Record
-from embedlab.tracking.store import Store, explained, shown_address
+from embedlab.tracking.store import Store, explained
 
 HOST = "127.0.0.1"
 _VIEW = "workflowType=machine_learning"  # or else a new browser opens on the pages for GenAI

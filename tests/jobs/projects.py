@@ -22,7 +22,9 @@ def run(*command, status=0, **options):
 
 
 def dvc(*arguments):
-    """A command that runs no stage, in this process. For the others, see `run_stages`."""
+    """A command that runs no stage, in this process for speed. For the others, see `run_stages`."""
+    if "--json" in arguments:  # for which DVC would replace this process's streams
+        return run("dvc", *arguments)
     with contextlib.redirect_stdout(io.StringIO()) as out:
         assert dvc_main(list(map(str, arguments))) == 0
     return out.getvalue()

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import http.server
+import socket
 import threading
 
 import mlflow
@@ -138,6 +139,16 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
     assert not list(workdir.glob(".embedlab/runs/*"))
     written = [*kept.values(), *contents(workdir).values(), repr(said).encode()]
     assert not any(b"s3cret" in data for data in written)
+
+
+def test_a_job_outlasts_a_server_that_never_answers(embedlab, workdir, monkeypatch):
+    write_shop(workdir / "shop.tsv")
+    monkeypatch.setitem(tracking_run.PATIENCE_SECONDS, "FINISHED", 1)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        outcome = embedlab("kge prepare shop.tsv --out g --json")
+    assert (outcome.json["run_id"], (workdir / "g/train.npy").exists()) == (None, True)
+    assert "kept it waiting for 1 s. Deliver it later with: embedlab runs sync" in outcome.err
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,8 @@ def test_a_model_of_the_users_own_is_served_only_if_named(embedlab, workdir, mon
         assert answer == (200, {"predictions": expected})
         status, error = post(port, {"dataframe_records": [query | {"head": "Person::1x"}]})
         assert (status, "Did you mean" in error["message"]) == (400, True)
+        status, error = post(port, {"dataframe_records": [query | {"tail": 3}]})
+        assert (status, "`tail` must be text" in error["message"]) == (400, True)
 
 
 @pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])

@@ -44,8 +44,12 @@ class ServedGraphModel:
         labels = self._model.labels
 
         def part(name: str, known: Container[str]) -> str | None:
-            if not isinstance(cell := row.get(name), str):
+            if pd.isna(cell := row.get(name)):
                 return None
+            if not isinstance(cell, str):  # a number has lost its spelling: 007 has become 7
+                raise EmbedlabError(
+                    f"`{name}` must be text, and {cell!r} is not. Put it in quotes."
+                )
             return None if cell in ("", "?") and cell not in known else cell
 
         head, tail = part("head", labels.entities), part("tail", labels.entities)

@@ -74,7 +74,8 @@ class Delivery:
                 self._refused(f"The store refused one of a run's {kind}: {error.message}")
 
     def _log(self, kind: str, items: list[Any]) -> None:
-        self._send(kind, items, lambda part: self._client.log_batch(self.run_id, **{kind: part}))
+        log_batch: Callable[..., object] = partial(self._client.log_batch, self.run_id)
+        self._send(kind, items, lambda part: log_batch(**{kind: part}))
 
     def _params(self, groups: list[dict[str, str]]) -> None:
         merged = {key: value for group in groups for key, value in group.items()}

@@ -15,8 +15,8 @@ import typer
 
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.project.root import has_journals
-from embedlab_cli import arrays, kge, project, records, runs, seedot, sync, tagger, vectors
-from embedlab_cli.output import show_logs
+from embedlab_cli import arrays, kge, project, records, runs, seedot, tagger, vectors
+from embedlab_cli.output import printable_lines, show_logs
 
 
 def _close_orphans(*_: Any, **__: Any) -> None:
@@ -56,7 +56,6 @@ def _options(
 
 
 app.add_typer(project.app)
-runs.app.command()(sync.sync)
 app.add_typer(runs.app, name="runs")
 app.add_typer(kge.app, name="kge")
 app.add_typer(tagger.app, name="tagger")
@@ -77,11 +76,15 @@ def main() -> None:
     try:
         app(prog_name="embedlab")
     except EmbedlabError as error:
-        sys.exit(f"error: {error}")
+        _fail(str(error))
     except OSError as error:
-        sys.exit(f"error: {located(error.strerror or str(error), error.filename)}")
+        _fail(located(error.strerror or str(error), error.filename))
     except MemoryError as error:
-        sys.exit(f"error: out of memory. {error}")
+        _fail(f"out of memory. {error}")
+
+
+def _fail(message: str) -> None:
+    sys.exit(printable_lines(f"error: {message}"))
 
 
 class _Pipe(io.FileIO):

@@ -25,7 +25,8 @@ def show_logs() -> None:
 class _StandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr)  # a bar may have replaced the stream
+        # A bar may have replaced the stream.
+        print(printable_lines(prefix + record.getMessage()), file=sys.stderr)
 
 
 def print_result(result: Result, *, as_json: bool) -> None:
@@ -78,7 +79,7 @@ def _print_tsv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Non
 def print_text(text: str) -> None:
     """Exact UTF-8 in any locale, but with control characters spelled out on a terminal."""
     if sys.stdout.isatty():
-        text = "\n".join(map(_printable, text.split("\n")))
+        text = printable_lines(text)
     sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()
 
@@ -119,6 +120,10 @@ def shown(value: Any) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     return _printable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def printable_lines(text: str) -> str:
+    return "\n".join(map(_printable, text.split("\n")))
 
 
 def _printable(text: str) -> str:

@@ -142,7 +142,7 @@ def _entry(address: str, section: str | None) -> tuple[str, dict[str, Path], dic
 
 
 def _parse_overrides(pairs: list[str]) -> dict[str, Any]:
-    from embedlab.jobs.params import parse_yaml
+    from embedlab.jobs.yaml_text import parse_value
 
     values = {}
     for pair in pairs:
@@ -150,7 +150,7 @@ def _parse_overrides(pairs: list[str]) -> dict[str, Any]:
         if not equals:
             raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}.", param_hint="--set")
         try:
-            values[key.strip()] = parse_yaml(text)
+            values[key.strip()] = parse_value(text)
         except EmbedlabError as error:
             raise typer.BadParameter(f"{pair}: {error}", param_hint="--set") from None
     return values

@@ -11,6 +11,7 @@ from embedlab import EmbedlabError
 from embedlab.arrays.building import from_tables, from_vectors
 from embedlab.arrays.settings import BuildSettings
 from embedlab.core.vectors import Vectors
+from fuzzing import survives
 
 ROWS = [(("oak", "red ash", "elm")[i % 3], i + 0.5, -i / 4) for i in range(30)]
 RIGHT = sorted([{"elm": 0, "oak": 1, "red ash": 2}[name], *rest] for name, *rest in ROWS)
@@ -88,6 +89,8 @@ def test_tables_as_people_save_them(form, build):
         ("y,x\n16777217,1\n", ":2: .* too large for float32"),
         ("x,y,target\n1,2,0\n", ":1: 'target' looks like the label"),
         ("kind,0,1,2\na,5,6,7\n", ":1: this row could be a header"),
+        ("kind,2020,2021\n" + BODY, ":1: this row could be a header"),
+        ("kind,400.5,401,401.5,402\n" + "a,3,1,4,1\n" * 2, ":1: this row could be a header"),
         ("Id,y,x\n1,1,1\n", ":1: 'Id' is no label"),
         ("".join(f"w{i} 1 {i}\n" for i in range(30)), "give --labels"),
         ("y,x\n1,1\n", "set empty"),
@@ -166,6 +169,11 @@ def test_a_folder_gives_the_split_and_shares_the_classes(tmp_path):
         from_tables(tmp_path, BuildSettings())
 
 
+def test_a_damaged_parquet_table_gives_a_result_or_a_clean_error(tmp_path):
+    data = pd.DataFrame(ROWS, columns=["tree", "h", "g"]).to_parquet(compression=None)
+    survives(lambda path: from_tables(path, BuildSettings()), tmp_path / "t.parquet", data, 200)
+
+
 def test_parquet(tmp_path):
     def built(**columns):
         parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
@@ -220,6 +228,14 @@ def test_a_vector_file_and_labels(embedlab):
     assert embedlab("vectors extract w.txt --out v").status == 0
     assert "no labels of its own" in embedlab("arrays build v --out b").err
     assert "`table` applies" in embedlab("arrays build tags.csv --table w --out b").err
+
+
+def test_the_labels_may_have_an_encoding_of_their_own(embedlab):
+    Path("w.txt").write_bytes("".join(f"é{i} {i} 0.5\n" for i in range(30)).encode())
+    Path("tags.csv").write_bytes("".join(f"é{i},{i % 2}\n" for i in range(30)).encode("cp1252"))
+    outcome = embedlab("arrays build w.txt --labels tags.csv --out a -S labels_encoding=cp1252")
+    assert outcome.status == 0
+    assert len(np.load("a/train.npy")) + len(np.load("a/test.npy")) == 30
 
 
 def test_class_names_reach_the_probe(embedlab):

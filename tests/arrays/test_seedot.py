@@ -259,3 +259,14 @@ def test_a_kill_at_any_step_loses_nothing(tmp_path):
 def test_two_jobs_do_not_normalise_one_folder(tmp_path):
     with in_place.held(tmp_path), pytest.raises(EmbedlabError, match="another job"):
         normalise_folder(tmp_path)
+
+
+@pytest.mark.parametrize(("encoding", "written"), [("cp1252", "cp1252"), ("utf-16", "utf-8")])
+def test_comments_keep_their_letters(embedlab, program, encoding, written):
+    program.write_bytes(f"// Größe\n{HEAD}W * X\n".encode(encoding))
+    assert embedlab(f"{FIX} --encoding {encoding}").status == 0
+    fixed = Path("model/input.sd").read_bytes()
+    assert fixed.startswith("// Größe\nlet X = (2, 1) in [-1.0, 9.0]".encode(written))
+    program.write_bytes(fixed)
+    assert embedlab(f"{FIX} --encoding {written}").status == 0
+    assert Path("model/input.sd").read_bytes() == fixed

@@ -12,9 +12,10 @@ import jsonschema
 import pytest
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.jobs.params import Params, parse_yaml
+from embedlab.jobs.params import Params
 from embedlab.jobs.schema import schema_text
 from embedlab.jobs.sections import SECTIONS
+from embedlab.jobs.yaml_text import parse_yaml
 from jobs.projects import commit, dvc, files_of, git, run, write_params
 from kge.graphs import write_shop
 

@@ -1,5 +1,6 @@
 import pytest
 
+from embedlab.jobs.yaml_text import parse_value
 from kge.graphs import write_shop
 
 GOOD = """\
@@ -95,3 +96,14 @@ def test_an_input_that_dvc_can_fetch_need_not_be_here(embedlab, workdir):
     assert embedlab("check").status == 1
     (workdir / "shop.tsv.dvc").write_text(f"outs: [{{path: shop.tsv, md5: {'a' * 32}}}]")
     assert embedlab("check").status == 0
+
+
+def test_a_value_on_the_command_line_is_never_cut_at_a_hash(embedlab):
+    assert [parse_value(text) for text in ("C#", "'C #1'", "[a, '#']")] == [
+        "C#",
+        "C #1",
+        ["a", "#"],
+    ]
+    for text in ("C #1", "#1"):
+        outcome = embedlab("kge predict model -S", f"head={text}")
+        assert (outcome.status, "YAML would drop all from the #" in outcome.err) == (2, True)

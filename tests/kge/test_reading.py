@@ -139,6 +139,7 @@ def test_doubtful_readings_are_warned_of(read, caplog):
             "`header: true`",
         ),
         ('"a"\t"r"\t"b"\n', {}, "keeps its quotes"),
+        ("\xe9\tr\ta\nb\tr\te\u0301\n", {}, "my.tsv:2: 'e\u0301' looks the same as another"),
         ("x,y\na,NA\n", {"pairs": [{"head": "x", "relation": "r", "tail": "y"}]}, "`missing`"),
         (
             "x,y\n1,2\n2,3\n",

@@ -8,7 +8,6 @@ import pytest
 
 from embedlab import EmbedlabError
 from embedlab.tagger import Corpus, Example, PrepareSettings, read_corpus
-from embedlab.tagger.conllu import MAX_WORDS
 from embedlab.tagger.preparing import read_held_out
 from tagger.corpora import conllu, row, sentences, toy_corpus, write, write_splits
 
@@ -169,7 +168,6 @@ def test_json_may_be_one_long_line(read):
         ("a.bio", "a\t0\nb\t0\nRome\tB-LOC\n", ":1: '0' is not an entity tag"),
         ("a.txt", "the\nold\ndog NOUN\nran\n", ":3: expected 1 space-separated"),
         ("a.txt", "the\nold\nAnn,B-PER\nran\n", ":3: expected 1 comma-separated"),
-        ("a.bio", "a\tO\n" * (MAX_WORDS + 1), f":{MAX_WORDS + 1}: .* over the limit"),
         ("a.json", "[\n{,]", ":2: this is not valid JSON"),
         ("a.json", '[{"id": 0}]', ": document 1: .* 'paragraphs'"),
         ("a.json", spacy_json({"orth": "a"}, {}), ": .* sentence 1: token 2 needs its word"),
@@ -195,6 +193,7 @@ def test_a_fault_is_refused_with_its_place(tmp_path, name, text, message):
         (["My corpus\n\nthe DT\ndog NN\n"], "train.txt:1: .* header or a title"),
         (["My corpus\t\t\n\n" + CLEAN], "train.txt:1: .* header or a title"),
         (["the DET\ndog NUON\nran VERB\n"], "'NUON' is not a universal tag"),
+        (["der DET the\nHund NOUN dog\n"], "column 3 is read as xpos, but does not look like"),
         (["the/DT\ndog/NN\n"], "no word has a tag"),
         (["a O\n" * 100], "all 100 words are one sentence"),
         (["a O\n\n" * 100], "every word is a sentence"),

@@ -190,3 +190,10 @@ def test_a_damaged_folder_is_refused(toy_folder, tmp_path, name, content, blamed
     reseal(tmp_path / "model")
     with pytest.raises(EmbedlabError, match=blamed):
         load(tmp_path / "model")
+
+
+def test_running_text_needs_no_line_breaks(tag):
+    text = f"The dog ran.{' ' * 9000}" * 120
+    assert tag(text).count("# text = The dog ran.\n") == 120
+    with pytest.raises(EmbedlabError, match="input:1: the line is over the limit"):
+        tag(text, format="tokens")

@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.arrays.dataset import CLASSES, KIND, SETS
-from embedlab.arrays.examples import ID_WORDS, MISSING, Examples, unquoted
+from embedlab.arrays.examples import ID_WORDS, MISSING, Examples
 from embedlab.arrays.settings import BuildSettings
 from embedlab.arrays.text_tables import read_text_table
-from embedlab.core.delimited import column_key, read_mapping
+from embedlab.core.delimited import column_key, read_mapping, unquoted
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import write_json, write_manifest
 from embedlab.core.splits import content_hashes, data_files, given_splits, held_out
-from embedlab.core.text import label_text
+from embedlab.core.text import encoding_setting, label_text
 from embedlab.core.vectors import Vectors
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,10 @@ def from_vectors(
     """The rows that a two-column file gives a label to. `row_of` finds a row by its name."""
     found: dict[int, tuple[int, str]] = {}
     unknown = []
-    for line, name, cell in read_mapping(labels, settings.encoding, headers=_LABELS_HEADER):
+    with encoding_setting("labels_encoding"):
+        encoding = settings.labels_encoding or settings.encoding
+        rows = list(read_mapping(labels, encoding, headers=_LABELS_HEADER))
+    for line, name, cell in rows:
         label = label_text(unquoted(cell))
         if (row := row_of(name)) is None and (row := row_of(unquoted(name))) is None:
             unknown.append((line, name))

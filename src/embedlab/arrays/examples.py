@@ -48,11 +48,6 @@ class Examples:
         return self
 
 
-def unquoted(cell: str) -> str:
-    """R puts text in quotes even between tabs, where they are otherwise part of the text."""
-    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == '"' else cell
-
-
 def choose_columns(
     names: Sequence[str], settings: BuildSettings, path: Path, line: int | None = None
 ) -> tuple[list[int], list[int]]:

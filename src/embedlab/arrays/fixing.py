@@ -23,7 +23,7 @@ _SCALAR_TOLERANCE = 1e-6
 
 @dataclass(frozen=True)
 class Fix:
-    text: str
+    content: bytes
     ranges: Ranges
     """Of each declaration. A scalar has [v, v]."""
     changes: list[dict[str, Any]]

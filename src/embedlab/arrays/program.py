@@ -1,5 +1,6 @@
 """The declarations of a SeeDot program, found by its tokens."""
 
+import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.text import read_lines
+from embedlab.core.limits import MAX_TENSOR_RANK
+from embedlab.core.text import read_whole
 
 # Each kind of token is a letter, so that a declaration is a pattern over a string of kinds.
 _TOKEN = re.compile(
@@ -60,14 +62,17 @@ class Program:
     path: Path
     text: str
     declarations: Sequence[Declaration]
+    encoding: str
 
-    def with_numbers(self, values: Mapping[Number, float]) -> str:
-        """The text with these numbers replaced, and all else as it is."""
+    def with_numbers(self, values: Mapping[Number, float]) -> bytes:
+        """The file with these numbers replaced, and all else as it is."""
         parts, done = [], 0
         for number in sorted(values, key=lambda number: number.start):
             parts += [self.text[done : number.start], literal(values[number])]
             done = number.end
-        return "".join(parts) + self.text[done:]
+        # The compiler needs the code as ASCII, so UTF-16 and a BOM cannot stay.
+        encoding = self.encoding if "let".encode(self.encoding) == b"let" else "utf-8"
+        return ("".join(parts) + self.text[done:]).encode(encoding)
 
 
 def literal(value: float) -> str:
@@ -76,8 +81,8 @@ def literal(value: float) -> str:
 
 
 def read_program(path: Path, encoding: str = "utf-8") -> Program:
-    lines = list(read_lines(path, encoding))
-    tokens = list(_tokens(lines, path))
+    text = read_whole(path, encoding)
+    tokens = list(_tokens(text, path))
     declarations: list[Declaration] = []
     tensor_lines: dict[str, int] = {}
     for match in _DECLARATION.finditer("".join(token.kind for token in tokens)):
@@ -92,12 +97,12 @@ def read_program(path: Path, encoding: str = "utf-8") -> Program:
         raise EmbedlabError(
             "no tensor is declared, as in `let W = (3, 4) in [-1.0, 1.0] in`.", path
         )
-    return Program(path, "".join(lines), declarations)
+    return Program(path, text, declarations, encoding)
 
 
-def _tokens(lines: list[str], path: Path) -> Iterator[_Token]:
+def _tokens(text: str, path: Path) -> Iterator[_Token]:
     offset = 0
-    for number, line in enumerate(lines, start=1):
+    for number, line in enumerate(io.StringIO(text, newline=""), start=1):
         for match in _TOKEN.finditer(line):
             if (group := match.lastgroup) == "foreign":  # it could hide a declaration
                 message = f"SeeDot takes the character {match[0]!a} only in a comment. Retype it."
@@ -121,8 +126,11 @@ def _declaration(match: re.Match[str], tokens: list[_Token], path: Path) -> Decl
     if match["scalar"]:
         return Declaration(name.text, start.line, None, (number("scalar"),))
     sizes = [token.text for token in part("shape")[::2]]
-    if not sizes or max(map(len, sizes)) > _MAX_DIGITS:
+    if not sizes:
         message = "expected a declaration such as `let W = (3, 4) in [-1.0, 1.0] in`."
+        raise EmbedlabError(message, path, start.line)
+    if len(sizes) > MAX_TENSOR_RANK or max(map(len, sizes)) > _MAX_DIGITS:
+        message = f"the shape is over the limit of {MAX_TENSOR_RANK} sizes of {_MAX_DIGITS} digits."
         raise EmbedlabError(message, path, start.line)
     shape = tuple(map(int, sizes))
     return Declaration(name.text, start.line, shape, (number("low"), number("high")))

@@ -35,6 +35,9 @@ class BuildSettings(Settings):
     )
     separator: Separator = None
     encoding: Encoding = "utf-8"
+    labels_encoding: Encoding | None = setting(
+        None, "The encoding of the `labels` file, if it is not that of the vector file."
+    )
     dtype: Literal["float32", "float64"] = setting("float32", "float32 or float64.")
     test_share: float = setting(0.2, "The share of unsplit data that is for testing.", gt=0, lt=1)
     split_seed: int = setting(0, "Seeds the hash that splits unsplit data.", ge=0)

@@ -2,33 +2,23 @@
 
 import re
 from array import array
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import permutations
 from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
-from embedlab.arrays.examples import (
-    LABEL_WORDS,
-    MISSING,
-    Examples,
-    choose_columns,
-    label_names,
-    unquoted,
-)
+from embedlab.arrays.examples import Examples, choose_columns, label_names
 from embedlab.arrays.settings import BuildSettings
-from embedlab.core.delimited import Row, Table, column_key, filled_width, first_rows
+from embedlab.arrays.table_layout import NUMBER, find_layout, unnamed
+from embedlab.core.delimited import Table, unquoted
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.text import label_text
 
-_NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 _GROUPED_BY = {
     mark: re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\deE])") for mark in ".,"
 }
-_SAMPLE_CELLS = 50
 
 
 class _Marks:
@@ -69,8 +59,8 @@ class _Marks:
 
 
 def read_text_table(path: Path, settings: BuildSettings) -> Examples:
-    table, header = _layout(path, settings)
-    names = header or _unnamed(table.width)
+    table, header = find_layout(path, settings)
+    names = header or unnamed(table.width)
     label_places, feature_places = choose_columns(names, settings, path, table.header_line or None)
     pick = itemgetter(*feature_places, *label_places)
     feature_names = [names[place].strip() for place in feature_places]
@@ -99,10 +89,6 @@ def read_text_table(path: Path, settings: BuildSettings) -> Examples:
     return Examples(path, features, named, lines, feature_names if header else None).checked()
 
 
-def _unnamed(width: int) -> list[str]:
-    return [f"column {place + 1}" for place in range(width)]
-
-
 def _numbers(
     table: Table, line: int, cells: Sequence[str], names: Sequence[str], *, first: bool
 ) -> list[float]:
@@ -110,7 +96,7 @@ def _numbers(
     numbers = []
     for name, cell in zip(names, map(unquoted, cells), strict=True):
         try:
-            if not _NUMBER.fullmatch(cell):
+            if not NUMBER.fullmatch(cell):
                 raise ValueError(
                     f"{cell[:40]!r} is not a number" if cell.strip() else "it is empty"
                 )
@@ -127,87 +113,9 @@ def _numbers(
 
 def _with_points(labels: list[str], table: Table) -> list[str]:
     """A column of numbers gets decimal points for its commas."""
-    if not all(map(_NUMBER.fullmatch, set(labels))):
+    if not all(map(NUMBER.fullmatch, set(labels))):
         return labels
     try:
         return [repr(table.number(cell)) if "," in cell else cell for cell in labels]
     except ValueError as error:
         raise EmbedlabError(f"among the labels, {error}.", table.path) from None
-
-
-def _layout(path: Path, settings: BuildSettings) -> tuple[Table, list[str] | None]:
-    """The table, and its header as written."""
-    samples = first_rows(path, settings.separator, settings.encoding)
-    separator = _likeliest_separator(samples)
-    if not (rows := samples[separator]):
-        raise EmbedlabError("there are no examples.", path)
-    widths = Counter(filled_width(cells) for _, cells in rows)
-    width = max(widths, key=lambda width: (widths[width], width))
-    if width < 2:
-        raise EmbedlabError("expected a table with columns of labels and of numbers.", path)
-    table = Table(path, settings.encoding, separator, width)
-    top = next(index for index, (_, cells) in enumerate(rows) if filled_width(cells) >= width)
-    line, cells = rows[top]
-    cells = [*map(unquoted, cells[: filled_width(cells)])]
-    if not _is_header(cells, rows[top + 1 :], settings, path, line):
-        return table, None
-    if any(filled_width(above) > 1 and _NUMBER.fullmatch(above[1]) for _, above in rows[:top]):
-        raise EmbedlabError("there are numbers above this header.", path, line)
-    keys = [column_key(cell) for cell in cells]
-    return replace(table, width=len(cells), header=keys, header_line=line), cells
-
-
-def _likeliest_separator(samples: dict[str, list[Row]]) -> str:
-    """Labels and numbers hold spaces and commas, as in `class 1` and 1,5, so those come last."""
-    for name in ("tab", "semicolon", "pipe"):
-        rows = samples.get(name, [])
-        if 2 * sum(_sets_numbers_apart(cells[:_SAMPLE_CELLS]) for _, cells in rows) > len(rows):
-            return name
-    return max(samples, key=lambda name: _fitness(samples[name]))
-
-
-def _sets_numbers_apart(cells: list[str]) -> bool:
-    """Whether some of several cells is a number, and none is a run of numbers."""
-    words = (unquoted(cell).split() for cell in cells)
-    counts = {len(part) for part in words if part and all(map(_NUMBER.fullmatch, part))}
-    return filled_width(cells) > 1 and counts == {1}
-
-
-def _fitness(rows: list[Row]) -> float:
-    """How like a table of numbers the rows are, split this way. Ties go to the likelier mark."""
-    shares = (
-        sum(bool(_NUMBER.fullmatch(cell)) for cell in cells[:width]) / width + 1
-        for _, cells in rows
-        if (width := filled_width(cells[:_SAMPLE_CELLS])) > 1
-    )
-    return sum(shares)
-
-
-def _is_header(
-    cells: list[str], below: list[Row], settings: BuildSettings, path: Path, line: int
-) -> bool:
-    if settings.header is not None:
-        return settings.header
-    if settings.names_columns():
-        return True
-    labels, features = choose_columns(_unnamed(len(cells)), settings, path, line)
-    numbers = [cells[place].strip() for place in features if _NUMBER.fullmatch(cells[place])]
-    others = [row for _, row in below if [*map(unquoted, row[: len(cells)])] != cells]
-    classes = {
-        unquoted(cell).strip() for row in others for i, cell in enumerate(row) if i in labels
-    }
-    if not numbers:
-        named = any(cells[place].strip().casefold() not in MISSING for place in features)
-        return named and not all(cells[place].strip() in classes - {""} for place in labels)
-    # Features may be named by numbers. Then a name tells, unless it is a class further down.
-    if any(column_key(cell) in LABEL_WORDS and cell.strip() not in classes for cell in cells):
-        return True
-    if _counts_up(numbers) or _counts_up([cell.strip() for cell in cells]):
-        message = "this row could be a header that numbers the columns. Set `header` to say."
-        raise EmbedlabError(message, path, line)
-    return False
-
-
-def _counts_up(cells: list[str]) -> bool:
-    counting = ([str(start + step) for step in range(len(cells))] for start in (0, 1))
-    return len(cells) > 2 and cells in counting

@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from embedlab.core.delimited import SEPARATORS, Table, split_quoted
+from embedlab.core.delimited import QUOTING, SEPARATORS, Table, split_quoted
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import MAX_LINE_LENGTH
 from embedlab.core.names import text_array
-from embedlab.core.text import MAX_LINE_LENGTH, read_blocks, refuse_faulty_lines
+from embedlab.core.text import read_blocks, refuse_faulty_lines
 
 Mask = NDArray[np.bool_]
 
@@ -75,46 +76,55 @@ def whole_columns(table: Table, *indices: int) -> list[Any]:
 
 def _split(table: Table) -> Iterator[tuple[Block, NDArray[np.int64]]]:
     """Every row, and its number of cells."""
-    mark, quoting = SEPARATORS[table.separator], table.separator in ("comma", "semicolon")
-    texts = _lines(table)
-    for first, text, lines in texts:
-        if quoting and '"' in text:
-            yield _split_quoted(table, first, lines, texts)
+    mark, quoting = SEPARATORS[table.separator].encode(), table.separator in QUOTING
+    texts = _texts(table)
+    for first, text in texts:
+        if quoting and b'"' in text:
+            yield _split_quoted(table, first, text, texts)
             continue
-        rows = compute.split_pattern(lines, mark)
-        cells, offsets = rows.values, rows.offsets.to_numpy().astype(np.int64)
-        if quoting and " " in text:
+        cells, offsets = _cut(text.replace(b"\t", mark) if mark == b" " else text, mark)
+        if quoting and b" " in text:
             cells = compute.ascii_ltrim(cells, " ")
-        elif table.separator == "space":
+        elif mark == b" ":
             words = compute.binary_length(cells).to_numpy() > 0
             cells, offsets = cells.filter(words), np.concatenate([[0], words.cumsum()])[offsets]
-        yield Block(np.arange(first, first + len(lines)), cells, offsets[:-1]), np.diff(offsets)
+        lines = np.arange(first, first + len(offsets) - 1)
+        yield Block(lines, cells, offsets[:-1]), np.diff(offsets)
 
 
-def _lines(table: Table) -> Iterator[tuple[int, str, Any]]:
-    """Blocks of text, each with the number of its first line and an array of its lines."""
+def _cut(text: bytes, mark: bytes) -> tuple[Any, NDArray[np.int64]]:
+    """The cells of whole lines, and [lines + 1]: where each line starts among them."""
+    codes = np.frombuffer(text, np.uint8)
+    ends = np.flatnonzero((codes == ord(mark)) | (codes == ord("\n")))
+    offsets = np.concatenate([[0], ends - np.arange(len(ends))])
+    buffers = pa.py_buffer(offsets), pa.py_buffer(text.translate(None, mark + b"\n"))
+    starts = np.concatenate([[0], np.flatnonzero(codes.take(ends) == ord("\n")) + 1])
+    return pa.LargeStringArray.from_buffers(len(ends), *buffers), starts
+
+
+def _texts(table: Table) -> Iterator[tuple[int, bytes]]:
+    """Blocks of whole lines, each with the number of its first."""
     first = 1
     for text in read_blocks(table.path, table.encoding):
-        spaced = text.replace("\t", " ") if table.separator == "space" else text
-        lines = compute.split_pattern(text_array([spaced.removesuffix("\n")]), "\n").values
-        suspect = compute.max(compute.binary_length(lines)).as_py() > MAX_LINE_LENGTH
-        if suspect and compute.max(compute.utf8_length(lines)).as_py() > MAX_LINE_LENGTH:
+        ends = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+        suspect = np.diff(ends, prepend=0).max() > MAX_LINE_LENGTH
+        if suspect and max(map(len, text.decode().split("\n"))) > MAX_LINE_LENGTH:
             refuse_faulty_lines(table.path, table.encoding)
-        yield first, text, lines
-        first += len(lines)
+        yield first, text
+        first += len(ends)
 
 
 def _split_quoted(
-    table: Table, first: int, lines: Any, later: Iterator[tuple[int, str, Any]]
+    table: Table, first: int, text: bytes, later: Iterator[tuple[int, bytes]]
 ) -> tuple[Block, NDArray[np.int64]]:
     """Arrow's own parser passes over stray quotes in silence, so `csv` reads these lines."""
-    pending = deque(lines.to_pylist())
+    pending = deque(text.splitlines(keepends=True))
 
     def feed() -> Iterator[str]:
         while pending:
-            yield pending.popleft() + "\n"
+            yield pending.popleft().decode()
             if not pending and (more := next(later, None)):  # a quoted cell runs on
-                pending.extend(more[2].to_pylist())
+                pending.extend(more[1].splitlines(keepends=True))
 
     numbers, counts, cells = [], [], []
     for number, row in split_quoted(feed(), SEPARATORS[table.separator], table.path, first):
@@ -124,5 +134,4 @@ def _split_quoted(
         if not pending:
             break
     widths = np.array(counts)
-    block = Block(np.array(numbers), pa.array(cells, pa.large_string()), widths.cumsum() - widths)
-    return block, widths
+    return Block(np.array(numbers), text_array(cells), widths.cumsum() - widths), widths

@@ -5,16 +5,16 @@ import logging
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.text import read_lines
+from embedlab.core.text import Line, first_lines, read_lines
 
 log = logging.getLogger(__name__)
 
 SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-SAMPLE_LINES = 200
+QUOTING = ("comma", "semicolon")
+"""The separators with which quotes are syntax."""
 _SAY_WHICH = "Set `separator`, where the command has it, or save the file with tabs."
 
 Row = tuple[int, list[str]]
@@ -102,14 +102,15 @@ def open_table(
 
 def first_rows(path: Path, separator: str | None, encoding: str) -> dict[str, list[Row]]:
     """The first rows as `separator` splits them or, if it is None, as each separator does."""
-    lines = list(islice(read_lines(path, encoding), SAMPLE_LINES))
+    numbered = enumerate(read_lines(path, encoding), start=1)
+    lines = first_lines(line for line in numbered if not line[1].isspace())
     return {name: _sample(lines, name, path) for name in SEPARATORS if separator in (None, name)}
 
 
 def _split(lines: Iterable[str], separator: str, path: Path) -> Iterator[Row]:
-    """The rows that are not blank. Quotes are syntax only with commas and semicolons."""
+    """The rows that are not blank."""
     rows: Iterable[Row]
-    if separator in ("comma", "semicolon"):
+    if separator in QUOTING:
         rows = split_quoted(lines, SEPARATORS[separator], path)
     elif separator == "space":
         rows = enumerate((re.findall(r"[^ \t\r\n]+", line) for line in lines), start=1)
@@ -127,14 +128,22 @@ def split_quoted(lines: Iterable[str], mark: str, path: Path, first: int = 1) ->
             yield start, cells
             start = reader.line_num + first
     except csv.Error as error:
-        message = f'cannot read this row ({error}). Close each quote, and write " in a cell as "".'
+        problem = f"cannot read this row ({error})"
+        if "field limit" in problem:
+            problem = f"a cell is over the limit of {csv.field_size_limit():,} characters"
+        message = f'{problem}. Close each quote, and write " in a cell as "".'
         raise EmbedlabError(message, path, start) from None
 
 
-def _sample(lines: list[str], separator: str, path: Path) -> list[Row]:
+def unquoted(cell: str) -> str:
+    """R and spreadsheets put cells in quotes even between tabs, where those are otherwise text."""
+    return cell[1:-1].replace('""', '"') if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell
+
+
+def _sample(lines: list[Line], separator: str, path: Path) -> list[Row]:
     """Each line split by itself, so that a stray quote spoils one row and not the sample."""
     rows = []
-    for number, line in enumerate(lines, start=1):
+    for number, line in lines:
         try:
             rows += [(number, cells) for _, cells in _split([line], separator, path)]
         except EmbedlabError:

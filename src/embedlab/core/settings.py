@@ -43,8 +43,8 @@ class Settings(BaseModel):
             if key is not None:
                 if fault["type"] == "missing":
                     message = f"{fault['loc'][-1]!r} is missing"
-                message = f"{key}: {message} (got {fault['input']!r})"
-                if fault["type"] == "string_type":
+                message = f"{key}: {message} (got {repr(fault['input'])[:200]})"
+                if fault["type"] in ("string_type", "path_type"):
                     message += ". Put text in quotes."
             raise SettingsError(message, key) from None
 

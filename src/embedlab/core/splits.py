@@ -1,14 +1,17 @@
 """Train, validation and test sets: given as files, or drawn by a hash of each example."""
 
 import hashlib
+import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, located
+
+log = logging.getLogger(__name__)
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -53,6 +56,11 @@ def given_splits(files: list[Path]) -> dict[str, list[Path]]:
         message = f"found {' and '.join(splits)} files, but none with `train` in its name."
         raise EmbedlabError(message, files[0].parent)
     return splits if len(splits) > 1 else {}
+
+
+def warn_of_skipped(files: Iterable[Path], splits: Mapping[str, Iterable[Path]]) -> None:
+    for path in sorted(set(files).difference(*splits.values())):
+        log.warning(located("skipped: its name does not say train, valid, dev or test.", path))
 
 
 def content_hashes(texts: Iterable[str], seed: int) -> NDArray[np.uint64]:

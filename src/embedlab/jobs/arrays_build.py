@@ -41,7 +41,6 @@ def _from_vector_file(source: Path, labels: Path | None, settings: BuildSettings
     for key in _FOR_TABLES:
         if getattr(settings, key) is not None and (key, settings.outputs) != ("outputs", 1):
             raise EmbedlabError(f"`{key}` applies to a table, not to vectors and their labels.")
-    encoding = labels_encoding = settings.encoding
     if kind_of(source) == formats.KIND:
         files = formats.exported_files(source)
         name = settings.table or (next(iter(files)) if len(files) == 1 else "")
@@ -50,9 +49,9 @@ def _from_vector_file(source: Path, labels: Path | None, settings: BuildSettings
         if not labels:
             if not (labels := labels_file(source, name)).exists():
                 raise EmbedlabError(f"{name} has no labels of its own. Give --labels FILE.", source)
-            labels_encoding = "utf-8"
-        source, encoding = files[name], "utf-8"
+            settings = settings.model_copy(update={"labels_encoding": "utf-8"})
+        vectors = formats.read(files[name])
+    else:
+        vectors = formats.read(source, settings.encoding)
     assert labels
-    vectors = formats.read(source, encoding)
-    settings = settings.model_copy(update={"encoding": labels_encoding})
     return from_vectors(vectors, LabelIndex(vectors.labels).get, labels, settings)

@@ -5,15 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.error import YAMLError
-
 from embedlab.core.errors import EmbedlabError, nearest, suggest
 from embedlab.core.settings import SettingsError
-from embedlab.core.text import read_lines
 from embedlab.jobs.inputs import is_run_uri
 from embedlab.jobs.sections import ENTRY_NAME, SECTIONS
+from embedlab.jobs.yaml_text import line_of, parse_yaml, read_yaml_text
 from embedlab.project.stage import running_stage, why_absent
 
 
@@ -25,23 +21,12 @@ class Entry:
     """The further files that the settings name."""
 
 
-def parse_yaml(text: str, path: Path | None = None) -> Any:
-    """YAML 1.2, as DVC reads it: `1e-3` is a number and `no` is text."""
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except (YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line + 1 if mark and path else None
-        problem = getattr(error, "problem", error)
-        raise EmbedlabError(f"this is not valid YAML ({problem}).", path, line) from None
-
-
 class Params:
     """The whole file, checked. `entries` maps each `SECTION.NAME` to its entry."""
 
     def __init__(self, path: Path = Path("params.yaml")) -> None:
         self._path = path
-        self._text = "".join(read_lines(path))
+        self._text = read_yaml_text(path)
         self._content = parse_yaml(self._text, path)
         if not isinstance(self._content, Mapping):
             raise self._fault("expected a mapping of sections, such as `graphs:` and `kge:`.")
@@ -63,7 +48,7 @@ class Params:
     def check_project(self) -> None:
         """Check what the file needs of its folder: every input, and what `dvc.yaml` asks of it."""
         stages = self._path.with_name("dvc.yaml")
-        text = "".join(read_lines(stages)) if stages.exists() else ""
+        text = read_yaml_text(stages) if stages.exists() else ""
         if lacking := [s for s in SECTIONS if s not in self._content and f"${{{s}}}" in text]:
             lines = "".join(f"\n{section}: {{}}" for section in lacking)
             raise self._fault(f"dvc.yaml needs every section, even if it is empty. Add:{lines}")
@@ -127,10 +112,6 @@ class Params:
 
     def _fault(self, message: str, *keys: Any) -> EmbedlabError:
         """An error at the line of the last of the nested `keys` that the file has."""
-        node, line = YAML().load(self._text), None
-        for key in keys:
-            if not isinstance(node, CommentedMap) or key not in (node.lc.data or {}):
-                break
-            node, line = node[key], node.lc.key(key)[0] + 1
         entry = ".".join(map(str, keys[:2]))
-        return EmbedlabError(f"{entry}: {message}" if entry else message, self._path, line)
+        message = f"{entry}: {message}" if entry else message
+        return EmbedlabError(message, self._path, line_of(self._text, keys))

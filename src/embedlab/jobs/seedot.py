@@ -52,7 +52,7 @@ def fix(
                 _write_output(job, plan)
             else:
                 _write_in_place(job, plan)
-        (job.attachments / PROGRAM).write_bytes(plan.fix.text.encode())
+        (job.attachments / PROGRAM).write_bytes(plan.fix.content)
         if plan.statistics:
             plan.statistics.save(job.attachments)
         job.ranges.update(plan.fix.ranges)
@@ -86,7 +86,7 @@ def _plan(inputs: Mapping[str, Path], settings: SeedotSettings, call: Call) -> _
 
 def _write_output(job: Job, plan: _Plan) -> None:
     """A folder that SeeDot's compiler can take as the model's, and as the data's if normalised."""
-    (job.folder / PROGRAM).write_bytes(plan.fix.text.encode())
+    (job.folder / PROGRAM).write_bytes(plan.fix.content)
     if plan.statistics:
         normalising.write_arrays(plan.data, job.folder, plan.statistics, job.reporter)
     for path in plan.fix.weights:
@@ -100,7 +100,7 @@ def _write_output(job: Job, plan: _Plan) -> None:
 
 def _write_in_place(job: Job, plan: _Plan) -> None:
     with atomic_file(job.inputs["model_dir"] / PROGRAM) as path:
-        path.write_bytes(plan.fix.text.encode())  # first, in case the folder cannot be written
+        path.write_bytes(plan.fix.content)  # first, in case the folder cannot be written
         if plan.statistics:
             folder = job.inputs["dataset_dir"]
             in_place.normalise_in_place(folder, plan.data, plan.statistics, job.reporter)

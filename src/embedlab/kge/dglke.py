@@ -9,6 +9,7 @@ import torch
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
 from embedlab.core.manifest import read_array, read_json
+from embedlab.core.splits import data_files
 from embedlab.kge.graph import Graph
 from embedlab.kge.models import MODELS
 from embedlab.kge.trained import TrainedModel
@@ -70,11 +71,13 @@ def _read_config(folder: Path) -> tuple[str, int, float]:
 
     if (name := value(str, "model_name", "model")) not in _MODELS:
         raise EmbedlabError(f"cannot import {name!r}, only {', '.join(_MODELS)}.", path)
-    return name, value(int, "hidden_dim", "emb_size"), float(value(int | float, "gamma"))
+    if not abs(gamma := value(int | float, "gamma")) < 1e30:
+        raise EmbedlabError("gamma is not a finite number.", path)
+    return name, value(int, "hidden_dim", "emb_size"), float(gamma)
 
 
 def _read_rows(folder: Path, ending: str, count: int, what: str) -> Floats:
-    paths = list(folder.glob(f"*{ending}"))
+    paths = [path for path in data_files(folder) if path.name.endswith(ending)]
     if len(paths) != 1:
         message = f"a DGL-KE checkpoint has one file ending in {ending}, and this has {len(paths)}."
         raise EmbedlabError(message, folder)

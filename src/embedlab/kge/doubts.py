@@ -1,6 +1,7 @@
 """Warnings of labels that were read as written, but probably not as meant."""
 
 import logging
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from embedlab.core.errors import located
-from embedlab.core.names import text_array
+from embedlab.core.names import Names, text_array
 from embedlab.kge.settings import PrepareSettings
 from embedlab.kge.triple_files import Reading
 
@@ -25,6 +26,12 @@ def warn_of_doubts(reading: Reading, settings: PrepareSettings) -> None:
         labels.filter(compute.not_equal(labels, compute.utf8_trim_whitespace(labels))).unique(),
         "keeps the space around it",
         "To remove such spaces, set `trim: true`.",
+    )
+    _warn(
+        reading,
+        _respelt(labels.filter(compute.invert(compute.string_is_ascii(labels))).unique()),
+        "looks the same as another label, whose accents are composed differently",
+        "To make them one, normalise the files to Unicode's NFC.",
     )
     if all(label[0] == label[-1] == '"' for label in reading.relations):
         remedy = "They are syntax only with commas or semicolons."
@@ -50,6 +57,13 @@ def warn_of_doubts(reading: Reading, settings: PrepareSettings) -> None:
             "is one entity with several types",
             "If those are different things, put a letter before the ids of each type.",
         )
+
+
+def _respelt(labels: Any) -> Any:
+    """Those of `labels` whose composed spelling is another of them."""
+    loose = [label for label in Names(labels) if not unicodedata.is_normalized("NFC", label)]
+    composed = text_array(unicodedata.normalize("NFC", label) for label in loose)
+    return text_array(loose).filter(compute.is_in(composed, labels))
 
 
 def _warn(reading: Reading, labels: Any, doubt: str, remedy: str) -> None:

@@ -6,21 +6,19 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pyarrow import compute
 
 from embedlab.core.blocks import row_blocks
-from embedlab.core.columns import mask, whole_columns
-from embedlab.core.delimited import open_mapping
-from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import kind_of
+from embedlab.core.errors import EmbedlabError
 from embedlab.core.names import Names
-from embedlab.core.splits import data_files, given_splits
+from embedlab.core.prepared import is_prepared, refuse_preparing
+from embedlab.core.splits import data_files, given_splits, warn_of_skipped
 from embedlab.kge import id_maps
 from embedlab.kge.doubts import warn_of_doubts
+from embedlab.kge.entity_types import entity_types
 from embedlab.kge.graph import SPLITS, Graph
 from embedlab.kge.labels import Labels
 from embedlab.kge.settings import PrepareSettings
@@ -34,12 +32,9 @@ log = logging.getLogger(__name__)
 def read_graph(source: str | os.PathLike[str], settings: PrepareSettings | None = None) -> Graph:
     """A graph from a prepared folder, a file of triples or a table, or a folder of such files."""
     source, settings = Path(source), settings or PrepareSettings()
-    if kind_of(source) not in (None, "sample"):
+    if is_prepared(source):
         graph = Graph.load(source)
-        for key, field in PrepareSettings.model_fields.items():
-            if key != "encoding" and getattr(settings, key) != field.default:
-                message = f"this graph is already prepared. Give `{key}` to `kge prepare` instead."
-                raise EmbedlabError(message, source)
+        refuse_preparing(source, settings, PrepareSettings, "kge")
         return graph
 
     splits, maps = _sort_files(source, settings)
@@ -51,7 +46,7 @@ def read_graph(source: str | os.PathLike[str], settings: PrepareSettings | None 
     entities, entity_ids = number(reading.entities, maps.get("entity"), ["head", "tail"])
     relations, relation_ids = number(reading.relations, maps.get("relation"), ["relation"])
     types = [(name, entity_ids[cells]) for name, cells in reading.types.items()]
-    labels = Labels(entities, relations, _add_types(types, entities, settings))
+    labels = Labels(entities, relations, entity_types(types, entities, settings))
     train, valid, test = (
         _renumbered(reading.splits.pop(name), entity_ids, relation_ids) for name in SPLITS
     )
@@ -84,9 +79,7 @@ def _sort_files(
             raise EmbedlabError(message, source)
     if settings.holdout_relations is not None:
         raise EmbedlabError("the splits are given, so `holdout_relations` cannot apply.", source)
-    for path in files:
-        if not any(path in paths for paths in splits.values()):
-            log.warning(located("skipped: its name does not say train, valid or test.", path))
+    warn_of_skipped(files, splits)
     return splits, maps
 
 
@@ -117,45 +110,3 @@ def _renumbered(read: Read, entities: NDArray[np.int32], relations: NDArray[np.i
 def _split(read: Read, labels: Labels, settings: PrepareSettings) -> tuple[Read, Read, Read]:
     valid, test = draw_splits(read.triples, labels, settings.holdout_relations, settings.split_seed)
     return read.select(~(valid | test)), read.select(valid), read.select(test)
-
-
-_Typed = list[tuple[str, NDArray[np.int32]]]
-
-
-def _add_types(
-    typed: _Typed, entities: Names, settings: PrepareSettings
-) -> dict[str, NDArray[np.int32]]:
-    if mark := settings.type_separator:
-        marked = np.flatnonzero(mask(compute.match_substring(entities.array, mark)))
-        if not len(marked):
-            raise EmbedlabError(f"no entity's label holds the `type_separator` {mark!r}.")
-        pieces = compute.split_pattern(entities.array.take(marked), mark, max_splits=1)
-        typed += _by_name(compute.list_element(pieces, 0), marked.astype(np.int32))
-    if settings.types:
-        typed += _read_types(settings.types, entities, settings)
-    types: dict[str, list[NDArray[np.int32]]] = {}
-    for name, ids in typed:
-        types.setdefault(name, []).append(ids)
-    return {name: np.unique(np.concatenate(types[name])) for name in sorted(types) if name}
-
-
-def _by_name(names: Any, entities: NDArray[np.int32]) -> _Typed:
-    encoded = names.dictionary_encode()
-    kinds = encoded.indices.to_numpy()
-    groups = np.split(entities[kinds.argsort()], np.bincount(kinds).cumsum()[:-1])
-    return list(zip(encoded.dictionary.to_pylist(), groups, strict=True))
-
-
-def _read_types(path: Path, entities: Names, settings: PrepareSettings) -> _Typed:
-    headers = ("entity label id node name", "type kind class category entity_type")
-    lines, labels, names = whole_columns(*open_mapping(path, settings.encoding, headers))
-    ids = entities.ids(Names(labels))
-    if len(unknown := np.flatnonzero(ids < 0)):
-        ids[unknown] = entities.ids(Names(compute.utf8_trim_whitespace(labels.take(unknown))))
-    if (ids < 0).all():
-        raise EmbedlabError("the first column names no entity of the graph.", path)
-    if len(unknown := np.flatnonzero(ids < 0)):
-        label, line = labels[unknown[0]].as_py(), int(lines[unknown[0]])
-        message = f"{label!r} is not in the graph. {len(unknown):,} such rows are skipped."
-        log.warning(located(message, path, line))
-    return _by_name(compute.utf8_trim_whitespace(names.filter(ids >= 0)), ids[ids >= 0])

@@ -3,7 +3,7 @@
 from itertools import takewhile
 from pathlib import Path
 
-from embedlab.core.delimited import column_key, open_table, read_mapping
+from embedlab.core.delimited import column_key, open_table, read_mapping, unquoted
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.names import Names
 from embedlab.core.text import read_labels
@@ -76,10 +76,7 @@ def _read_candidates(path: Path, labels: Labels, encoding: str) -> list[str]:
 
 def _cell(text: str, known: Names) -> str:
     """A spreadsheet saves a column with empty cells after it, and quotes around commas."""
-    if text in known:
-        return text
-    text = text.rstrip(",;\t ").strip()
-    return text[1:-1].replace('""', '"') if text[:1] == text[-1:] == '"' else text
+    return text if text in known else unquoted(text.rstrip(",;\t ").strip())
 
 
 def read_names(path: Path, labels: Labels, encoding: str) -> dict[str, str]:

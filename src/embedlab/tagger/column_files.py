@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.tagger.column_layout import DOCUMENT_START, SKIP, Layout, is_comment
-from embedlab.tagger.conllu import BLANK, Line, Sentence, Word
+from embedlab.core.text import Line
+from embedlab.tagger.column_layout import DOCUMENT_START, Layout, is_comment
+from embedlab.tagger.column_roles import SKIP
+from embedlab.tagger.conllu import BLANK, Sentence, Word
 from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag
 
 

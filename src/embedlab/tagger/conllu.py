@@ -9,19 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import MAX_SENTENCE_WORDS
+from embedlab.core.text import Line
 from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag, to_bio
 from embedlab.tagger.example import Example, TreeError
 from embedlab.tagger.tokens import Token
 
 BLANK = "_"
 WIDTH = 10
-MAX_WORDS = 50_000
 UNIVERSAL_TAGS = frozenset(
     "ADJ ADP ADV AUX CCONJ DET INTJ NOUN NUM PART PRON PROPN PUNCT SCONJ SYM VERB X".split()  # noqa: SIM905
 )
-
-Line = tuple[int, str]
-"""A line's number, and its text without the ending."""
 
 _AS_UNIVERSAL = {tag: tag for tag in UNIVERSAL_TAGS}
 _FORM, _MISC = 1, 9
@@ -103,8 +101,8 @@ class Sentence:
             line.line = number
             self.words.append(line)
         self.lines.append(line)
-        if len(self.lines) > MAX_WORDS:
-            message = f"the sentence is over the limit of {MAX_WORDS:,} words. Divide it."
+        if len(self.lines) > MAX_SENTENCE_WORDS:
+            message = f"the sentence is over the limit of {MAX_SENTENCE_WORDS:,} words. Divide it."
             raise EmbedlabError(message, self.path, number)
 
     def example(self) -> Example:
@@ -176,7 +174,7 @@ def with_empty_feats(example: Example, layers: set[str]) -> Example:
 
 
 def read_conllu(lines: Iterable[Line], path: Path) -> Iterator[Sentence]:
-    """The sentences. Comments that stand by themselves come as a sentence with no words."""
+    """From lines without endings. Comments that stand alone come as a sentence with no words."""
     for blank, block in groupby(lines, lambda line: not line[1].strip()):
         if not blank:
             yield _sentence(block, path)

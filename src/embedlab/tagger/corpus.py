@@ -65,7 +65,7 @@ def _read_examples(path: Path) -> Iterator[Example]:
                     n: row if n == "head" else _shared(row) for n, row in fields["tags"].items()
                 }
                 yield Example(_shared(fields["words"]), tags, fields["paragraph"])
-            except (ValueError, TypeError, KeyError, AttributeError):
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 message = "this is not a sentence as `tagger prepare` writes it. Prepare it again."
                 raise EmbedlabError(message, path, number) from None
 

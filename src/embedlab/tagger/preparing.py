@@ -8,8 +8,8 @@ from itertools import chain, compress, count
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import kind_of
-from embedlab.core.splits import data_files, given_splits, held_out, split_named
+from embedlab.core.prepared import is_prepared, refuse_preparing
+from embedlab.core.splits import data_files, given_splits, held_out, split_named, warn_of_skipped
 from embedlab.tagger.corpus import Corpus
 from embedlab.tagger.doubts import warn_of_doubts, warn_of_unlearnt_layers
 from embedlab.tagger.example import Example, sentence_hashes
@@ -57,24 +57,19 @@ def read_held_out(paths: Sequence[Path], settings: PrepareSettings, *, whole: bo
 
 
 def _prepared(paths: Sequence[Path], settings: PrepareSettings) -> Corpus | None:
-    folder = next((path for path in paths if kind_of(path) not in (None, "sample")), None)
+    folder = next(filter(is_prepared, paths), None)
     if folder is None:
         return None
     corpus = Corpus.load(folder)
     if len(paths) > 1:
         raise EmbedlabError("a prepared corpus cannot be joined with other files.", folder)
-    for key, field in PrepareSettings.model_fields.items():
-        if getattr(settings, key) != field.default:
-            message = f"this corpus is already prepared. Give `{key}` to `tagger prepare` instead."
-            raise EmbedlabError(message, folder)
+    refuse_preparing(folder, settings, PrepareSettings, "tagger")
     return corpus
 
 
 def _from_files(files: list[Path], settings: PrepareSettings, source: Path) -> Corpus:
     if splits := _given_splits(files):
-        for path in files:
-            if not any(path in paths for paths in splits.values()):
-                log.warning(located("skipped: its name does not say train, dev or test.", path))
+        warn_of_skipped(files, splits)
         corpus = Corpus(*_read([splits.get(name, []) for name in _SPLITS], settings))
         warn_of_unlearnt_layers(corpus)
     else:

@@ -3,26 +3,28 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 import regex
 
-from embedlab.core.delimited import SAMPLE_LINES
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.text import read_lines
+from embedlab.core.limits import MAX_LINE_LENGTH, require_memory
+from embedlab.core.memory import free_memory
+from embedlab.core.text import Line, first_lines, line_too_long, read_lines, read_start, read_whole
 from embedlab.tagger import plain_rule
 from embedlab.tagger.column_files import read_columns
-from embedlab.tagger.column_layout import find_layout, looks_like_columns
-from embedlab.tagger.conllu import Line, Sentence, read_conllu
+from embedlab.tagger.column_layout import find_layout
+from embedlab.tagger.columns_or_prose import looks_like_columns
+from embedlab.tagger.conllu import Sentence, read_conllu
 from embedlab.tagger.running_text import Splitter, read_text
 from embedlab.tagger.settings import FileSettings, PrepareSettings, TagSettings
 from embedlab.tagger.spacy_json import read_spacy
 
 log = logging.getLogger(__name__)
 
-MAX_JSON_LINE = 1_000_000_000
-
+_BYTES_PER_JSON_CHARACTER = 10
+"""What parsed JSON takes of memory."""
 _LONG_WORD = 40
 _ATTACHED_MARK = regex.compile(r"[^\s\p{Term}]\p{Term}+(?![\p{ASCII}&&\w])", regex.V1)
 _DETACHED_MARK = regex.compile(r"(?<!\S)\p{Term}+(?!\S)")
@@ -33,13 +35,14 @@ _CONLLU_LINE = re.compile(r"[0-9]+([-.][0-9]+)?((\t[^\t]*){7}|( +\S+)+? +_( +\S+
 
 def read_sentences(path: Path, settings: PrepareSettings) -> Iterator[Sentence]:
     """The sentences of a corpus file, which is looked at whole."""
-    lines = _numbered(read_lines(path, settings.encoding, newline="\n"), path)
     name = _named_format(path, settings)
-    sample = [] if name else list(islice(lines, SAMPLE_LINES))
-    name = name or _marked_format(sample)
-    if name == "spacy":
-        return read_spacy("".join(read_lines(path, settings.encoding, limit=MAX_JSON_LINE)), path)
-    if name == "conllu":
+    if name == "spacy" or (name is None and _is_json(read_start(path, settings.encoding))):
+        require_memory(_BYTES_PER_JSON_CHARACTER * path.stat().st_size, path)
+        limit = free_memory() // _BYTES_PER_JSON_CHARACTER  # for what unpacks to more
+        return read_spacy(read_whole(path, settings.encoding, limit=limit), path)
+    lines = _numbered(read_lines(path, settings.encoding, newline="\n"), path)
+    sample = first_lines(lines)
+    if (name or _marked_format(sample)) == "conllu":
         return read_conllu(chain(sample, lines), path)
     sample += lines
     return _read_columns(sample, sample, settings, path)
@@ -50,17 +53,20 @@ def stream_sentences(
 ) -> Iterator[Sentence]:
     """The sentences of a file to tag, from its lines. It is judged by the first of them."""
     lines, name = _numbered(texts, path), _named_format(path, settings)
-    sample = list(islice(lines, SAMPLE_LINES)) if name in (None, "columns") else []
-    lines, split = chain(sample, lines), segmenter or plain_rule.split
+    sample = first_lines(lines) if name in (None, "columns") else []
+    lines = chain(sample, lines)
     name = name or _marked_format(sample) or _unmarked_format(sample, path, segmenter)
     if name == "spacy":
         raise EmbedlabError("JSON cannot be tagged. Give text, CoNLL-U or columns.", path)
+    if name != "text":
+        lines = _short(lines, path)
     if name == "conllu":
         return read_conllu(lines, path)
     if name == "columns":
-        return _read_columns(lines, sample, settings, path)
+        return _read_columns(lines, [*_short(sample, path)], settings, path)
     if name == "tokens":
         return _read_tokens(lines, path)
+    split = segmenter or plain_rule.split
     return read_text((line for _, line in lines), path, split, by_line=name == "lines")
 
 
@@ -70,6 +76,13 @@ def _numbered(lines: Iterable[str], path: Path) -> Iterator[Line]:
             message = "a lone carriage return does not end a line. Save with LF or CRLF endings."
             raise EmbedlabError(message, path, number)
         yield number, text
+
+
+def _short(lines: Iterable[Line], path: Path) -> Iterator[Line]:
+    for number, line in lines:
+        if len(line) > MAX_LINE_LENGTH:
+            raise line_too_long(path, number)
+        yield number, line
 
 
 def _named_format(path: Path, settings: PrepareSettings | TagSettings) -> str | None:
@@ -84,8 +97,12 @@ def _named_format(path: Path, settings: PrepareSettings | TagSettings) -> str | 
     )
 
 
+def _is_json(start: str) -> bool:
+    return re.match(r'\s*(\[\s*\{\s*"|\{\s*"\w+"\s*:)', start) is not None
+
+
 def _marked_format(sample: Sequence[Line]) -> str | None:
-    if re.match(r'\[\s*\{\s*"|\{\s*"\w+"\s*:', "".join(line for _, line in sample[:5]).lstrip()):
+    if _is_json("".join(line for _, line in sample[:5])):
         return "spacy"
     lines = [line for _, line in sample if line.strip() and not line.startswith("#")]
     is_conllu = 3 * sum(bool(_CONLLU_LINE.match(line)) for line in lines) > len(lines)
@@ -98,6 +115,8 @@ def _unmarked_format(sample: Sequence[Line], path: Path, segmenter: Splitter | N
     def is_one_word(line: str) -> bool:
         return len(line) < _LONG_WORD and [*map(len, (segmenter or plain_rule.split)(line))] == [1]
 
+    if any(len(line) > MAX_LINE_LENGTH for _, line in sample):
+        return "text"
     if looks_like_columns(sample, is_one_word):
         log.info(located("read as a word a line. For running text, give `--format text`.", path))
         return "columns"

@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from embedlab.core.limits import MAX_PROSE_LINE_LENGTH
 from embedlab.core.text import read_lines
 from embedlab.tagger.batches import filled
 from embedlab.tagger.conllu import Sentence, with_empty_feats
@@ -20,7 +21,7 @@ TEXT = Path("<text>")
 
 def tag_file(tagger: Tagger, path: Path, settings: TagSettings) -> Iterator[Sentence]:
     """Each sentence of the file, with the tagger's layers filled in and all else as it was."""
-    lines = read_lines(path, settings.encoding, newline="\n")
+    lines = read_lines(path, settings.encoding, newline="\n", limit=MAX_PROSE_LINE_LENGTH)
     # Whoever feeds a pipe may wait for each answer.
     return _tagged(tagger, lines, path, settings, ahead=path.is_file())
 

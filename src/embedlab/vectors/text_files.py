@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.text import MAX_LINE_LENGTH, not_text, open_bytes, read_lines
+from embedlab.core.limits import MAX_LINE_LENGTH
+from embedlab.core.text import not_text, open_bytes, read_lines
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.array_files import as_float32
 

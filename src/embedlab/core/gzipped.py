@@ -1,0 +1,53 @@
+"""A gzip file, unpacked as it is read."""
+
+import gzip
+import io
+import shutil
+import zlib
+from pathlib import Path
+from typing import Any
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import MAX_GZIP_RATIO
+from embedlab.core.memory import free_memory, size_text
+
+_AHEAD_BYTES = 2**23
+"""Unpacked at a time, so that a file is judged before a slow reader has spent long on it."""
+
+
+class Unpacking(io.RawIOBase):
+    """gzip records a size only modulo 4 GB, so the whole is estimated from the part read."""
+
+    def __init__(self, packed: io.BufferedReader, path: Path) -> None:
+        self._packed, self._path = packed, path
+        self._file = gzip.GzipFile(fileobj=packed)
+
+    def buffered(self) -> io.BufferedReader:
+        return io.BufferedReader(self, _AHEAD_BYTES)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any, /) -> int:
+        try:
+            count = self._file.readinto(memoryview(buffer)[:_AHEAD_BYTES])
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise EmbedlabError(f"this is not a whole gzip file ({error}).", self._path) from None
+        if self._file.tell() >= _AHEAD_BYTES:
+            self._check(ratio=self._file.tell() / self._packed.tell())
+        return count
+
+    def _check(self, ratio: float) -> None:
+        if ratio > MAX_GZIP_RATIO:
+            raise EmbedlabError(
+                f"this unpacks to over the limit of {MAX_GZIP_RATIO} times its size. If that is "
+                "right, unpack it yourself.",
+                self._path,
+            )
+        size = ratio * self._path.stat().st_size
+        if size > (free := free_memory() + shutil.disk_usage(Path.cwd()).free):
+            raise EmbedlabError(
+                f"this unpacks to about {size_text(size)}, and memory and disk together have "
+                f"{size_text(free)} free.",
+                self._path,
+            )

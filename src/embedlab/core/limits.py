@@ -1,0 +1,24 @@
+"""How large a text file may be, well above real use. docs/files.md lists these limits."""
+
+from pathlib import Path
+
+from embedlab.core.errors import EmbedlabError
+from embedlab.core.memory import free_memory, size_text
+
+MAX_LINE_LENGTH = 1_000_000
+MAX_PROSE_LINE_LENGTH = 100_000_000
+"""Running text may come with no line breaks at all."""
+MAX_DOCUMENT_LENGTH = 1_000_000
+"""The characters of what people write by hand: YAML, and a SeeDot program."""
+MAX_YAML_DEPTH = 50
+MAX_GZIP_RATIO = 400
+MAX_SENTENCE_WORDS = 50_000
+MAX_CORPUS_COLUMNS = 100
+MAX_TENSOR_RANK = 32
+
+
+def require_memory(size: float, path: Path) -> None:
+    """Refuse a file now if reading it would take `size` bytes that are not to be had."""
+    if size > (free := free_memory()):
+        message = f"reading this needs {size_text(size)} of memory, and {size_text(free)} are free."
+        raise EmbedlabError(message, path)

@@ -1,0 +1,59 @@
+"""The types of a graph's entities, from their labels' prefixes and from a file."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pyarrow import compute
+
+from embedlab.core.columns import mask, whole_columns
+from embedlab.core.delimited import open_mapping
+from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.names import Names
+from embedlab.kge.settings import PrepareSettings
+
+log = logging.getLogger(__name__)
+
+_Typed = list[tuple[str, NDArray[np.int32]]]
+
+
+def entity_types(
+    typed: _Typed, entities: Names, settings: PrepareSettings
+) -> dict[str, NDArray[np.int32]]:
+    """The sorted ids of each type. `typed` are those that came with the triples."""
+    if mark := settings.type_separator:
+        marked = np.flatnonzero(mask(compute.match_substring(entities.array, mark)))
+        if not len(marked):
+            raise EmbedlabError(f"no entity's label holds the `type_separator` {mark!r}.")
+        pieces = compute.split_pattern(entities.array.take(marked), mark, max_splits=1)
+        typed += _by_name(compute.list_element(pieces, 0), marked.astype(np.int32))
+    if settings.types:
+        typed += _read_types(settings.types, entities, settings)
+    types: dict[str, list[NDArray[np.int32]]] = {}
+    for name, ids in typed:
+        types.setdefault(name, []).append(ids)
+    return {name: np.unique(np.concatenate(types[name])) for name in sorted(types) if name}
+
+
+def _by_name(names: Any, entities: NDArray[np.int32]) -> _Typed:
+    encoded = names.dictionary_encode()
+    kinds = encoded.indices.to_numpy()
+    groups = np.split(entities[kinds.argsort()], np.bincount(kinds).cumsum()[:-1])
+    return list(zip(encoded.dictionary.to_pylist(), groups, strict=True))
+
+
+def _read_types(path: Path, entities: Names, settings: PrepareSettings) -> _Typed:
+    headers = ("entity label id node name", "type kind class category entity_type")
+    lines, labels, names = whole_columns(*open_mapping(path, settings.encoding, headers))
+    ids = entities.ids(Names(labels))
+    if len(unknown := np.flatnonzero(ids < 0)):
+        ids[unknown] = entities.ids(Names(compute.utf8_trim_whitespace(labels.take(unknown))))
+    if (ids < 0).all():
+        raise EmbedlabError("the first column names no entity of the graph.", path)
+    if len(unknown := np.flatnonzero(ids < 0)):
+        label, line = labels[unknown[0]].as_py(), int(lines[unknown[0]])
+        message = f"{label!r} is not in the graph. {len(unknown):,} such rows are skipped."
+        log.warning(located(message, path, line))
+    return _by_name(compute.utf8_trim_whitespace(names.filter(ids >= 0)), ids[ids >= 0])

@@ -11,8 +11,7 @@ from embedlab.core.errors import EmbedlabError
 from embedlab.core.limits import MAX_GZIP_RATIO
 from embedlab.core.memory import free_memory, size_text
 
-_AHEAD_BYTES = 2**23
-"""Unpacked at a time, so that a file is judged before a slow reader has spent long on it."""
+_CHECKED_BYTES = 2**23
 
 
 class Unpacking(io.RawIOBase):
@@ -21,20 +20,25 @@ class Unpacking(io.RawIOBase):
     def __init__(self, packed: io.BufferedReader, path: Path) -> None:
         self._packed, self._path = packed, path
         self._file = gzip.GzipFile(fileobj=packed)
+        self._unpacked, self._next_check = 0, _CHECKED_BYTES
 
     def buffered(self) -> io.BufferedReader:
-        return io.BufferedReader(self, _AHEAD_BYTES)
+        file = io.BufferedReader(self, _CHECKED_BYTES)
+        file.peek()  # so that it is judged before a slow reader has spent long on it
+        return file
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any, /) -> int:
         try:
-            count = self._file.readinto(memoryview(buffer)[:_AHEAD_BYTES])
+            count = self._file.readinto(memoryview(buffer)[:_CHECKED_BYTES])
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise EmbedlabError(f"this is not a whole gzip file ({error}).", self._path) from None
-        if self._file.tell() >= _AHEAD_BYTES:
-            self._check(ratio=self._file.tell() / self._packed.tell())
+        self._unpacked += count
+        if self._unpacked >= self._next_check:
+            self._next_check += _CHECKED_BYTES
+            self._check(ratio=self._unpacked / self._packed.tell())
         return count
 
     def _check(self, ratio: float) -> None:

@@ -51,7 +51,9 @@ def asking():
 
 
 def candidates(path, encoding):
-    return asking().choose_candidates(AnswerSettings(candidates=str(path), encoding=encoding), LABELS)
+    return asking().choose_candidates(
+        AnswerSettings(candidates=str(path), encoding=encoding), LABELS
+    )
 
 
 def arrays(built):

@@ -78,6 +78,7 @@ def test_a_graph_is_the_same_however_it_is_cut(tmp_path, monkeypatch):
 def test_labels_get_one_number_each_even_if_their_hashes_clash(monkeypatch, clashing):
     rng, hashed = random.Random(0), numbering._hashed
     monkeypatch.setattr(numbering, "LEAST_ROUND", 100)
+    monkeypatch.setattr(numbering, "_FEW_LABELS", 300)
     if clashing:
         monkeypatch.setattr(numbering, "_hashed", lambda c, salt: hashed(c, salt) % (9 << 4 * salt))
     added = [

@@ -50,7 +50,10 @@ def blocks(table: Table) -> Iterator[Block]:
     """The rows that `table.rows` gives."""
     header: list[str] = []
     for block, widths in _split(table):
-        filled = np.concatenate([[0], np.cumsum(~is_blank(block.cells))])
+        blank = is_blank(block.cells)
+        filled = np.arange(len(blank) + 1)
+        if blank.any():
+            filled[1:] -= blank.cumsum()
         ends, stops = block.starts + widths, block.starts + np.minimum(widths, table.width)
         kept = (filled[ends] > filled[block.starts]) & (block.lines > table.header_line)
         for row in np.flatnonzero(block.lines == table.header_line):

@@ -64,8 +64,12 @@ def warn_of_skipped(files: Iterable[Path], splits: Mapping[str, Iterable[Path]])
 
 
 def content_hashes(texts: Iterable[str], seed: int) -> NDArray[np.uint64]:
-    digests = (hashlib.blake2b(f"{seed} {text}".encode(), digest_size=8).digest() for text in texts)
-    return np.fromiter(digests, dtype="S8").view("<u8")
+    """BLAKE2 of `SEED TEXT`. It is part of the format: changing it would move every split."""
+    seeded, digests = hashlib.blake2b(f"{seed} ".encode(), digest_size=8), bytearray()
+    for text in texts:
+        (own := seeded.copy()).update(text.encode())  # twice as fast as starting anew
+        digests += own.digest()
+    return np.frombuffer(digests, "<u8")
 
 
 def held_out(

@@ -17,6 +17,8 @@ LEAST_ROUND = 2**18
 Ids = NDArray[np.int32]
 Hashes = NDArray[np.uint64]
 
+_FEW_LABELS = 2**15
+"""So few stay in a core's cache, where Arrow is the faster at finding repeats."""
 _EMPTY = -1
 _FIRST_BYTES = np.array([2 ** (8 * count) - 1 for count in range(9)], np.uint64)
 
@@ -58,9 +60,15 @@ class Numbering:
         return self._round
 
     def _number_round(self, arrays: list[Any]) -> None:
-        if arrays:
-            ids = self._number(pa.concat_arrays(arrays), salt=0)
-            self._ids += np.split(ids, np.cumsum([len(cells) for cells in arrays[:-1]], dtype=int))
+        if not arrays:
+            return
+        cells = pa.concat_arrays(arrays)
+        if len(self._known) < _FEW_LABELS:
+            encoded = cells.dictionary_encode()
+            ids = self._number(encoded.dictionary, salt=0).take(encoded.indices.to_numpy())
+        else:
+            ids = self._number(cells, salt=0)
+        self._ids += np.split(ids, np.cumsum([*map(len, arrays[:-1])], dtype=int))
 
     def _number(self, cells: Any, salt: int) -> Ids:
         ids, new = self._find_or_enter(_hashed(cells, salt))
@@ -111,15 +119,23 @@ def _hashed(cells: Any, salt: int) -> Hashes:
     ends = np.frombuffer(offsets, np.int64, len(cells) + 1, 8 * cells.offset)
     padded = np.concatenate([np.frombuffer(content or b"", np.uint8), np.zeros(8, np.uint8)])
     words: Hashes = np.ndarray(len(padded) - 7, "<u8", padded, strides=1)
-    starts, left = ends[:-1], np.diff(ends)
-    hashes: Hashes = (left + (salt << 32)).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    rows = np.arange(len(cells))
+    lengths = np.diff(ends)
+    hashes = _mixed((lengths + (salt << 32)).view(np.uint64), words, ends[:-1], lengths)
+    rows, done = np.flatnonzero(lengths > 8), 8
     while len(rows):
-        mixed = hashes[rows] ^ words[starts] & _FIRST_BYTES[np.minimum(left, 8)]
-        for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            mixed *= np.uint64(factor)
-            mixed ^= mixed >> np.uint64(32)
-        hashes[rows] = mixed
-        on = np.flatnonzero(left > 8)
-        rows, starts, left = rows[on], starts[on] + 8, left[on] - 8
+        left = lengths.take(rows) - done
+        hashes[rows] = _mixed(hashes.take(rows), words, ends.take(rows) + done, left)
+        rows, done = rows[left > 8], done + 8
     return hashes
+
+
+def _mixed(
+    hashes: Hashes, words: Hashes, starts: NDArray[np.int64], left: NDArray[np.int64]
+) -> Hashes:
+    """`hashes` with the word at each of `starts`, of which only `left` bytes may count."""
+    mixed: Hashes = words[starts] & _FIRST_BYTES.take(left, mode="clip")
+    mixed ^= hashes * np.uint64(0x9E3779B97F4A7C15)
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        mixed *= np.uint64(factor)
+        mixed ^= mixed >> np.uint64(32)
+    return mixed

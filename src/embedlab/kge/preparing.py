@@ -104,7 +104,8 @@ def _renumbered(read: Read, entities: NDArray[np.int32], relations: NDArray[np.i
         block[:] = renumbered(block, entities, relations)
     if read.weights is None:
         return Read(distinct(read.triples), None)
-    return read.select(distinct_rows(*read))
+    rows = distinct_rows(*read)
+    return Read(read.triples[rows], read.weights[rows])
 
 
 def _split(read: Read, labels: Labels, settings: PrepareSettings) -> tuple[Read, Read, Read]:

@@ -33,14 +33,12 @@ def draw_splits(
     of_entities = content_hashes(labels.entities, seed)
     valid, test = np.empty((2, len(triples)), dtype=bool)
     for start, block in row_blocks(triples):
-        ends, rows = (
-            (of_entities[block[:, 0]], of_entities[block[:, 2]]),
-            slice(start, start + len(block)),
-        )
+        ends = of_entities.take(block[:, 0]), of_entities.take(block[:, 2])
+        rows = slice(start, start + len(block))
         valid[rows], test[rows] = held_out(_mix(_mix(np.minimum(*ends)) + np.maximum(*ends)), share)
     held = eligible & (valid | test)
     drawn = np.flatnonzero(held)
-    train = (block[~held[start : start + len(block)]] for start, block in row_blocks(triples))
+    train = (rows.compress(~held[at : at + len(rows)], axis=0) for at, rows in row_blocks(triples))
     pairs = _pairs(triples[drawn])
     held[drawn] = ~np.isin(pairs, pairs[unseen_in(train, triples[drawn])])
     return valid & held, test & held

@@ -28,8 +28,9 @@ class Read(NamedTuple):
     triples: Triples
     weights: NDArray[np.float32] | None
 
-    def select(self, rows: NDArray[np.intp] | Mask) -> "Read":
-        return Read(self.triples[rows], None if self.weights is None else self.weights[rows])
+    def select(self, rows: Mask) -> "Read":
+        weights = None if self.weights is None else self.weights[rows]
+        return Read(self.triples.compress(rows, axis=0), weights)  # far faster than indexing
 
 
 class _Cells(NamedTuple):

@@ -120,4 +120,4 @@ def renumbered(
 ) -> Triples:
     """`entities` and `relations` hold the new id for each old one."""
     head, relation, tail = triples.T
-    return np.stack([entities[head], relations[relation], entities[tail]], axis=1)
+    return np.stack([entities.take(head), relations.take(relation), entities.take(tail)], axis=1)

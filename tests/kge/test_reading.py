@@ -107,6 +107,7 @@ def test_any_labels_come_back_as_written(read, tmp_path, seed):
         ("Source,Target,Type,Label\na,b,Directed,r\n", "my.tsv:1: the relation could be type or"),
         ("source,type,target,start,end\na,r,b,1,2\n", "the head could be source or start"),
         ("source,target\na,b\n", "my.tsv:1: cannot tell which column is the relation"),
+        ("relation,tail,weight\nr,b,2\n", "my.tsv:1: cannot tell which column is the head"),
         ("a r b\nb r c\ns r t\nc r d\n", "my.tsv:3: .* rows above it look like data"),
         ("", "no triples"),
         ("head,relation,tail\n", "no triples"),

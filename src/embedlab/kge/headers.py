@@ -16,6 +16,10 @@ _SURE_ENDS = "head/tail subject/object head_entity/tail_entity subj/obj"
 _OTHER_ENDS = (
     "source/target source/destination src/dst from/to start/end entity1/entity2 node1/node2 h/t s/o"
 )
+_TELLING_PAIRS = (
+    f"{_SURE_ENDS} source/target entity1/entity2 head/relation relation/tail subject/predicate "
+    "predicate/object"
+)
 _SURE_RELATIONS = "relation predicate relationship relation_type rel"
 _OTHER_RELATIONS = "edge edge_type metaedge property interaction type label pred r p"
 _FURTHER_ROLES = {
@@ -44,8 +48,8 @@ def named_parts(header: Sequence[str]) -> dict[str, list[int]]:
 
 
 def names_triples(header: Sequence[str]) -> bool:
-    """Whether a row is a header: it names all three parts, or both ends by a pair of words."""
-    pairs = (pair.split("/") for pair in f"{_SURE_ENDS} source/target entity1/entity2".split())
+    """Whether a row is a header: it names all three parts, or two by words that leave no doubt."""
+    pairs = (pair.split("/") for pair in _TELLING_PAIRS.split())
     return len(named_parts(header)) == 3 or any(set(pair) <= set(header) for pair in pairs)
 
 

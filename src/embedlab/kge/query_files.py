@@ -81,7 +81,10 @@ def _cell(text: str, known: Names) -> str:
 
 def read_names(path: Path, labels: Labels, encoding: str) -> dict[str, str]:
     headers = (_LABEL_HEADERS, "name display_name title description")
-    names = {label: name for _, label, name in read_mapping(path, encoding, headers=headers)}
+    rows = list(read_mapping(path, encoding, headers=headers))
+    # A label may have spaces around it, so the cell as it is written comes first.
+    names = {label.strip(): name for _, label, name in rows}
+    names |= {label: name for _, label, name in rows}
     if names.keys().isdisjoint(labels.entities) and names.keys().isdisjoint(labels.relations):
         raise EmbedlabError("the first column holds none of the model's labels.", path)
     return names

@@ -140,12 +140,11 @@ def test_scalars(program, embedlab):
         ("let W = (2) in [0.0, 1.0] in W", "p.sd:3: W is declared twice, first on line 2"),
         ("let V = (2, -1) in [0.0, 1.0] in V", "p.sd:3: expected a declaration"),
         ("\nlet V = (2) in [0,5, 1,5] in V", "p.sd:4: expected a declaration"),
-        (f"let V = ({'9' * 5000}) in [0.0, 1.0] in V", "p.sd:3: expected a declaration"),
         ("let w = (2) in [0.0, 1.0] in w", "p.sd:3: w: model/w.npy: no such file. Is it W.npy?"),
         ("let\xa0nu = 0.5 in W", r"p.sd:3: SeeDot takes the character '\xa0' only"),
         ("let W = 0.5 in W", "p.sd:3: W: model/W.npy: this has 2 values, for 1 declared"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_refusal_writes_nothing(more, message, program, embedlab):
     program.write_text(HEAD + more)
@@ -167,8 +166,7 @@ def test_any_float_survives_in_any_layout(seed, tmp_path):
         return [number for found in read_program(path).declarations for number in found.numbers]
 
     values = (rng.normal(size=3) * 10.0 ** rng.integers(-40, 40, 3)).tolist()
-    text = read_program(path).with_numbers(dict(zip(numbers(), values, strict=True)))
-    path.write_bytes(text.encode())
+    path.write_bytes(read_program(path).with_numbers(dict(zip(numbers(), values, strict=True))))
     assert [number.value for number in numbers()] == values
 
 

@@ -11,7 +11,7 @@ from pyarrow import compute, parquet
 from embedlab.arrays.examples import Examples, choose_columns, label_names
 from embedlab.arrays.settings import BuildSettings
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.limits import require_memory
+from embedlab.core.limits import parquet_bytes, require_memory
 from embedlab.core.text import label_text
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
@@ -23,17 +23,11 @@ def read_parquet_table(path: Path, settings: BuildSettings) -> Examples:
     try:
         with path.open("rb") as file:
             packed = parquet.ParquetFile(file)
-            require_memory(_COPIES * _unpacked_bytes(packed.metadata), path)
+            size = parquet_bytes(packed.metadata, packed.schema_arrow.names)
+            require_memory(_COPIES * size, path)
             return _examples(packed.read(), path, settings)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise EmbedlabError(f"cannot read this as a Parquet table ({error}).", path) from None
-
-
-def _unpacked_bytes(metadata: Any) -> int:
-    """By the file's own account. A run of equal values takes almost no room until it is read."""
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
-    return sum(max(chunk.total_uncompressed_size, 4 * chunk.num_values) for chunk in chunks)
 
 
 def _examples(table: pa.Table, path: Path, settings: BuildSettings) -> Examples:

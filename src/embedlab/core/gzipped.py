@@ -23,7 +23,7 @@ class Unpacking(io.RawIOBase):
         self._unpacked, self._next_check = 0, _CHECKED_BYTES
 
     def buffered(self) -> io.BufferedReader:
-        file = io.BufferedReader(self, _CHECKED_BYTES)
+        file: io.BufferedReader = io.BufferedReader(self, _CHECKED_BYTES)
         file.peek()  # so that it is judged before a slow reader has spent long on it
         return file
 

@@ -1,6 +1,9 @@
-"""How large a text file may be, well above real use. docs/files.md lists these limits."""
+"""How large a user's file may be, well above real use. docs/files.md lists these limits."""
 
+from collections.abc import Iterable
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.memory import free_memory, size_text
@@ -22,3 +25,15 @@ def require_memory(size: float, path: Path) -> None:
     if size > (free := free_memory()):
         message = f"reading this needs {size_text(size)} of memory, and {size_text(free)} are free."
         raise EmbedlabError(message, path)
+
+
+def parquet_bytes(metadata: Any, columns: Iterable[str]) -> int:
+    """What the footer says that `columns` unpack to. Equal values take no room till then."""
+    names = set(columns)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(index) for group in groups for index in range(group.num_columns))
+    return sum(
+        max(chunk.total_uncompressed_size, 4 * chunk.num_values)
+        for chunk in chunks
+        if not names.isdisjoint(accumulate(chunk.path_in_schema.split("."), "{}.{}".format))
+    )

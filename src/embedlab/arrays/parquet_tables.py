@@ -11,16 +11,22 @@ from pyarrow import compute, parquet
 from embedlab.arrays.examples import Examples, choose_columns, label_names
 from embedlab.arrays.settings import BuildSettings
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import parquet_bytes, require_memory
 from embedlab.core.text import label_text
 
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+_COPIES = 4
+"""The table, its features, those beside their labels, and the two sets."""
 
 
 def read_parquet_table(path: Path, settings: BuildSettings) -> Examples:
     try:
         with path.open("rb") as file:
-            return _examples(parquet.ParquetFile(file).read(), path, settings)
-    except (pa.ArrowException, OSError) as error:
+            packed = parquet.ParquetFile(file)
+            size = parquet_bytes(packed.metadata, packed.schema_arrow.names)
+            require_memory(_COPIES * size, path)
+            return _examples(packed.read(), path, settings)
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise EmbedlabError(f"cannot read this as a Parquet table ({error}).", path) from None
 
 

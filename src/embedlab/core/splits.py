@@ -1,14 +1,17 @@
 """Train, validation and test sets: given as files, or drawn by a hash of each example."""
 
 import hashlib
+import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, located
+
+log = logging.getLogger(__name__)
 
 _SPLIT_OF_WORD = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -55,9 +58,18 @@ def given_splits(files: list[Path]) -> dict[str, list[Path]]:
     return splits if len(splits) > 1 else {}
 
 
+def warn_of_skipped(files: Iterable[Path], splits: Mapping[str, Iterable[Path]]) -> None:
+    for path in sorted(set(files).difference(*splits.values())):
+        log.warning(located("skipped: its name does not say train, valid, dev or test.", path))
+
+
 def content_hashes(texts: Iterable[str], seed: int) -> NDArray[np.uint64]:
-    digests = (hashlib.blake2b(f"{seed} {text}".encode(), digest_size=8).digest() for text in texts)
-    return np.fromiter(digests, dtype="S8").view("<u8")
+    """BLAKE2 of `SEED TEXT`. It is part of the format: changing it would move every split."""
+    seeded, digests = hashlib.blake2b(f"{seed} ".encode(), digest_size=8), bytearray()
+    for text in texts:
+        (own := seeded.copy()).update(text.encode())  # twice as fast as starting anew
+        digests += own.digest()
+    return np.frombuffer(digests, "<u8")
 
 
 def held_out(

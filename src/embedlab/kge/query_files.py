@@ -3,7 +3,7 @@
 from itertools import takewhile
 from pathlib import Path
 
-from embedlab.core.delimited import column_key, open_table, read_mapping
+from embedlab.core.delimited import column_key, open_table, read_mapping, unquoted
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.names import Names
 from embedlab.core.text import read_labels
@@ -76,15 +76,15 @@ def _read_candidates(path: Path, labels: Labels, encoding: str) -> list[str]:
 
 def _cell(text: str, known: Names) -> str:
     """A spreadsheet saves a column with empty cells after it, and quotes around commas."""
-    if text in known:
-        return text
-    text = text.rstrip(",;\t ").strip()
-    return text[1:-1].replace('""', '"') if text[:1] == text[-1:] == '"' else text
+    return text if text in known else unquoted(text.rstrip(",;\t ").strip())
 
 
 def read_names(path: Path, labels: Labels, encoding: str) -> dict[str, str]:
     headers = (_LABEL_HEADERS, "name display_name title description")
-    names = {label: name for _, label, name in read_mapping(path, encoding, headers=headers)}
+    rows = list(read_mapping(path, encoding, headers=headers))
+    # A label may have spaces around it, so the cell as it is written comes first.
+    names = {label.strip(): name for _, label, name in rows}
+    names |= {label: name for _, label, name in rows}
     if names.keys().isdisjoint(labels.entities) and names.keys().isdisjoint(labels.relations):
         raise EmbedlabError("the first column holds none of the model's labels.", path)
     return names

@@ -1,4 +1,5 @@
-from embedlab.core.manifest import read_json, write_manifest
+from embedlab.core.json_files import read_json
+from embedlab.core.manifest import write_manifest
 
 
 def reseal(folder):

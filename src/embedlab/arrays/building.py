@@ -19,7 +19,8 @@ from embedlab.arrays.settings import BuildSettings
 from embedlab.arrays.text_tables import read_text_table
 from embedlab.core.delimited import column_key, read_mapping
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import write_json, write_manifest
+from embedlab.core.json_files import write_json
+from embedlab.core.manifest import write_manifest
 from embedlab.core.splits import content_hashes, data_files, given_splits, held_out
 from embedlab.core.text import label_text
 from embedlab.core.vectors import Vectors

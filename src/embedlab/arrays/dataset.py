@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from embedlab.arrays.journal import in_journal
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import kind_of, read_array, read_json, read_manifest
+from embedlab.core.json_files import read_json
+from embedlab.core.manifest import kind_of, read_manifest
+from embedlab.core.npy_files import read_array
 from embedlab.core.ranges import array_range, refuse_non_finite
 
 KIND, NORMALISED_KIND = "arrays", "normalised arrays"

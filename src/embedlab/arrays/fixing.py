@@ -12,7 +12,7 @@ from embedlab.arrays.dataset import DATA, Dataset
 from embedlab.arrays.program import Declaration, Number, Program, literal
 from embedlab.arrays.settings import GATES
 from embedlab.core.errors import EmbedlabError, located, nearest, suggest
-from embedlab.core.manifest import read_array
+from embedlab.core.npy_files import read_array
 from embedlab.core.ranges import Ranges, array_range
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import read_json, write_json
+from embedlab.core.json_files import read_json, write_json
 
 JOURNAL = "normalised.json"
 

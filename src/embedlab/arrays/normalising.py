@@ -15,7 +15,8 @@ from embedlab.arrays.journal import in_journal
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import kind_of, read_array, write_manifest
+from embedlab.core.manifest import kind_of, write_manifest
+from embedlab.core.npy_files import read_array
 from embedlab.core.ranges import array_range, refuse_non_finite
 from embedlab.core.reporter import SILENT, Reporter
 

@@ -1,73 +1,19 @@
-"""Reading and writing the files of an output folder. None of them can run code."""
+"""The manifest of an output folder: its kind, its format version and, of a model, checksums."""
 
 import json
 from pathlib import Path
-from tokenize import TokenError
-from typing import Any, Literal
+from typing import Any
 
 import google_crc32c
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.json_files import read_json, write_json
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 SEALED_KINDS = ("graph model", "tagger")
 """Their manifests vouch for every file. Data and exports are left for users to edit."""
 _ALTERED = "this is cut short or altered{}. Restore it, as with `dvc checkout`, or train again."
-
-
-def write_json(path: Path, content: Any) -> None:
-    text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
-    path.write_text(text + "\n", encoding="utf-8")
-
-
-def read_json(path: Path, shape: Any = Any) -> Any:
-    """The file's content, which must be of the type `shape`, such as `list[str]`."""
-    try:
-        return TypeAdapter(shape).validate_python(parse_json(path.read_bytes(), path), strict=True)
-    except ValidationError as error:
-        raise EmbedlabError(f"this is damaged ({error.errors()[0]['msg']}).", path) from None
-
-
-def parse_json(text: str | bytes, path: Path) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", None)
-        raise EmbedlabError(f"this is not valid JSON ({error}).", path, line) from None
-
-
-class NotNumbersError(EmbedlabError):
-    """A sound `.npy` file of something else, such as text or pickled objects."""
-
-
-def read_array(path: Path, mode: Literal["c", "r"] = "c") -> NDArray[Any]:
-    """A `.npy` file of real numbers, mapped into memory. Changes never reach the file.
-
-    Mode `r` forbids changes, so the system sets no memory aside for them.
-    """
-    npy = np.lib.format
-    try:
-        with path.open("rb") as file:
-            short = npy.read_magic(file) == (1, 0)
-            *_, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(file)
-        if not np.can_cast(dtype, np.float64):
-            raise NotNumbersError(f"this is not a whole array of numbers: it holds {dtype}.", path)
-        with np.errstate(over="ignore"):  # in multiplying out the shape that a header claims
-            return np.asarray(npy.open_memmap(path, mode=mode))
-    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
-        raise EmbedlabError(f"this is not a whole array of numbers ({error}).", path) from None
-
-
-def read_floats(path: Path, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    array = read_array(path)
-    if array.shape != shape or array.dtype.kind != "f":
-        message = f"expected floats of shape {shape}, found {array.dtype} of shape {array.shape}."
-        raise EmbedlabError(message, path)
-    return np.ascontiguousarray(array, dtype=np.float32)
 
 
 def write_manifest(folder: Path, kind: str, **details: Any) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from embedlab.core.errors import suggest
-from embedlab.core.manifest import read_json
+from embedlab.core.json_files import read_json
 
 _BLOCK = 2**16
 _MAX_COMPARED = 100_000

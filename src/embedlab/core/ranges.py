@@ -12,8 +12,8 @@ from safetensors import SafetensorError, safe_open
 
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import NotNumbersError, read_array
 from embedlab.core.mapped import streamed
+from embedlab.core.npy_files import NotNumbersError, read_array
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,8 @@ from embedlab.arrays import probing
 from embedlab.arrays.dataset import CLASSES, DATA, Dataset, class_names
 from embedlab.arrays.settings import ProbeSettings
 from embedlab.core.fingerprints import as_tags, fingerprint
-from embedlab.core.manifest import write_json, write_manifest
+from embedlab.core.json_files import write_json
+from embedlab.core.manifest import write_manifest
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import running
 

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from embedlab.core.atomic import atomic_folder, require_writable, scratch_folder, watching_scraps
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import write_json
+from embedlab.core.json_files import write_json
 from embedlab.core.ranges import Ranges, folder_ranges
 from embedlab.core.reporter import Reporter, Reporters
 from embedlab.core.settings import Settings

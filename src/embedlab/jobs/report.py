@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from embedlab.core.atomic import atomic_file
-from embedlab.core.manifest import write_json
+from embedlab.core.json_files import write_json
 from embedlab.core.reporter import Metrics, is_timing
 
 

@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from embedlab.core.errors import EmbedlabError, suggest
-from embedlab.core.manifest import read_floats, read_json, read_manifest
+from embedlab.core.json_files import read_json
+from embedlab.core.manifest import read_manifest
+from embedlab.core.npy_files import read_floats
 from embedlab.core.vectors import Vectors
 from embedlab.kge.labels import Labels
 from embedlab.vectors.formats import read

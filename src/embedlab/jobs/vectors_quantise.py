@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from embedlab.core.manifest import write_json, write_manifest
+from embedlab.core.json_files import write_json
+from embedlab.core.manifest import write_manifest
 from embedlab.core.reporter import prefixed
 from embedlab.core.vectors import Vectors
 from embedlab.jobs.call import Call, Result

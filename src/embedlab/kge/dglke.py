@@ -8,7 +8,8 @@ import torch
 
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
-from embedlab.core.manifest import read_array, read_json
+from embedlab.core.json_files import read_json
+from embedlab.core.npy_files import read_array
 from embedlab.kge.graph import Graph
 from embedlab.kge.models import MODELS
 from embedlab.kge.trained import TrainedModel

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.blocks import write_array
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import read_array, read_manifest, write_manifest
+from embedlab.core.manifest import read_manifest, write_manifest
 from embedlab.core.mapped import streamed
+from embedlab.core.npy_files import read_array
 from embedlab.kge.labels import Labels
 from embedlab.kge.triples import Triples, distinct, is_among
 

@@ -17,8 +17,8 @@ from embedlab.core.atomic import scratch_folder
 from embedlab.core.blocks import write_array
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fitting import Work
-from embedlab.core.manifest import read_array
 from embedlab.core.mapped import WINDOW_BYTES, streamed
+from embedlab.core.npy_files import read_array
 from embedlab.kge.batches import Sampler
 from embedlab.kge.recipes import Recipe
 from embedlab.kge.stepping import Stepper

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError, suggest
-from embedlab.core.manifest import read_array, read_json
+from embedlab.core.json_files import read_json
 from embedlab.core.mapped import streamed
 from embedlab.core.names import Names
+from embedlab.core.npy_files import read_array
 from embedlab.kge.triples import Triples, renumbered
 
 

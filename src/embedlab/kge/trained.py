@@ -16,8 +16,9 @@ from embedlab.core.devices import find_device
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fixed_point import rounded
 from embedlab.core.jit import Floats
-from embedlab.core.manifest import MANIFEST, read_floats, read_manifest, write_manifest
+from embedlab.core.manifest import MANIFEST, read_manifest, write_manifest
 from embedlab.core.mapped import streamed
+from embedlab.core.npy_files import read_floats
 from embedlab.core.reporter import Metrics
 from embedlab.core.shards import gathered
 from embedlab.kge import models

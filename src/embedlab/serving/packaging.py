@@ -14,8 +14,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from embedlab.core.manifest import MANIFEST, kind_of, read_array, read_json, write_json
+from embedlab.core.json_files import read_json, write_json
+from embedlab.core.manifest import MANIFEST, kind_of
 from embedlab.core.names import Names
+from embedlab.core.npy_files import read_array
 from embedlab.core.plugins import is_plugin
 
 FILES = (

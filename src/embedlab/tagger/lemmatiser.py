@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from embedlab.core.jit import Floats
-from embedlab.core.manifest import read_json, write_json
+from embedlab.core.json_files import read_json, write_json
 from embedlab.tagger.decoding import LAST_RESORT, Choice
 from embedlab.tagger.example import Example, composed
 from embedlab.tagger.lemmas import count_lemmas, count_rules, label_for, lemma_by

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from torch import Tensor, from_numpy
 
 from embedlab.core.jit import Ids
-from embedlab.core.manifest import read_array, read_floats, read_json, write_json
+from embedlab.core.json_files import read_json, write_json
+from embedlab.core.npy_files import read_array, read_floats
 from embedlab.tagger import plain_rule
 from embedlab.tagger.characters import CharacterFeatures, Characters
 from embedlab.tagger.multiword import Contractions

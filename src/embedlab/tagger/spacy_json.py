@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import parse_json
+from embedlab.core.json_files import parse_json
 from embedlab.tagger.conllu import BLANK, Sentence
 from embedlab.tagger.entities import is_entity_tag, not_an_entity_tag
 from embedlab.tagger.example import check_tree

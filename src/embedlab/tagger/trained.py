@@ -16,15 +16,9 @@ from torch import Tensor
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
-from embedlab.core.manifest import (
-    MANIFEST,
-    read_array,
-    read_floats,
-    read_json,
-    read_manifest,
-    write_json,
-    write_manifest,
-)
+from embedlab.core.json_files import read_json, write_json
+from embedlab.core.manifest import MANIFEST, read_manifest, write_manifest
+from embedlab.core.npy_files import read_array, read_floats
 from embedlab.core.reporter import Metrics
 from embedlab.tagger.batches import filled
 from embedlab.tagger.decoding import Choice, decode

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import kind_of, read_array, read_json, write_json
+from embedlab.core.json_files import read_json, write_json
+from embedlab.core.manifest import kind_of
+from embedlab.core.npy_files import read_array
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.labels import checked_labels
 

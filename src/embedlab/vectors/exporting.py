@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.core.errors import EmbedlabError, located, suggest
-from embedlab.core.manifest import write_json
+from embedlab.core.json_files import write_json
 from embedlab.core.text import read_labels, read_lines
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.formats import FORMATS

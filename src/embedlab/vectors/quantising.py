@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from embedlab.core.blocks import row_blocks
 from embedlab.core.fixed_point import FixedPoint
-from embedlab.core.manifest import write_json
+from embedlab.core.json_files import write_json
 from embedlab.core.ranges import array_range
 from embedlab.core.reporter import Metrics
 from embedlab.core.vectors import Vectors

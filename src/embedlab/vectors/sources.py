@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError, suggest
-from embedlab.core.manifest import kind_of, read_json
+from embedlab.core.json_files import read_json
+from embedlab.core.manifest import kind_of
 from embedlab.core.vectors import Vectors
 from embedlab.vectors import formats
 from embedlab.vectors.array_files import read_matrix

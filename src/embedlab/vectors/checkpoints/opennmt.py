@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import read_json
+from embedlab.core.json_files import read_json
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.checkpoints.matrices import Matrices, Matrix
 from embedlab.vectors.checkpoints.pickles import member, members

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import parse_json
+from embedlab.core.json_files import parse_json
 from embedlab.core.text import read_lines
 from embedlab.vectors.checkpoints.pickles import member
 from embedlab.vectors.labels import checked_labels

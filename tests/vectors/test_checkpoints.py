@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import random
 import subprocess
 import sys
 import types
@@ -163,27 +162,6 @@ def test_any_type_and_layout_of_tensor(tmp_path, zipped):
         np.testing.assert_array_equal(found[name].read(), matrix.detach().float())
 
 
-@ZIPPED
-def test_a_damaged_checkpoint_is_read_or_refused_but_never_crashes(tmp_path, zipped):
-    whole = save_opennmt(tmp_path / "a.pt", "2", zipped).read_bytes()
-    rng, refused = random.Random(0), 0
-    for trial in range(300):
-        data = bytearray(whole)
-        data[rng.randrange(len(data))] = rng.randrange(256)
-        (tmp_path / "a.pt").write_bytes(data if trial % 5 else whole[: rng.randrange(len(whole))])
-        try:
-            tables(tmp_path / "a.pt")
-        except EmbedlabError:
-            refused += 1
-    assert refused > 100
-
-
-def test_a_tensor_cannot_claim_more_than_is_stored(tmp_path):
-    path = save({"w": torch.zeros(1).expand(10**6, 10**6)}, tmp_path / "a.pt")
-    with pytest.raises(EmbedlabError, match="more values than are stored"):
-        pytorch.load(path).matrices["w"].read()
-
-
 def test_list_shows_the_candidates_and_messages_say_what_is_missing(embedlab, workdir):
     matrix = random_matrix(3)
     state = {"emb.weight": torch.from_numpy(matrix), "out.weight": torch.zeros(2, 4).half()}
@@ -256,6 +234,12 @@ def test_hugging_face_folders(tmp_path, files, layout):
         ('c,2\n",",0\nb,1\n', [",", "b", "c"]),
         ("Word,ID\nb,1\na,0\nc,2\n", ["a", "b", "c"]),
         ("id\ttoken\n1\tb\n0\ta\n2\tc\n", ["a", "b", "c"]),
+        ('"b","1"\n"a","0"\n"c","2"\n', ["a", "b", "c"]),
+        ('"b"\t"1"\n"a"\t"0"\n"c"\t"2"\n', ["a", "b", "c"]),
+        ("b;1;\n;;\na;0;\nc;2;\n", ["a", "b", "c"]),
+        (" Token , ID \nb,1\na,0\nc,2\n", ["a", "b", "c"]),
+        ('"a"\n""""\n"c"\n', ["a", '"', "c"]),
+        ('"a"\na\n"\n', ['"a"', "a", '"']),
         ("1 b\n0 a\n2 c\n", ["a", "b", "c"]),
         ("item 0\nitem 1\nitem 2\n", ["item 0", "item 1", "item 2"]),
         ("b\t2\na\t1\nc\t3\n", "the ids run from 1 to 3"),

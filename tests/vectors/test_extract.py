@@ -13,7 +13,7 @@ from embedlab.kge.graph import Graph
 from embedlab.kge.labels import Labels
 from embedlab.vectors import read, write
 from embedlab.vectors.pictures import draw_table, principal_plane
-from embedlab.vectors.table import Table
+from embedlab.vectors.table import ExportTable
 from jobs.test_pipeline import project, stages_run, write_params  # noqa: F401
 from kge.graphs import random_model
 from vectors.tables import assert_same, random_matrix, random_table
@@ -143,7 +143,7 @@ def test_the_picture_shows_the_principal_plane_of_any_table(tmp_path):
     for matrix in ([[1.0]], [[np.nan, 0]], [[1.0], [2.0]]):
         labels = ["$\\frac$\0", "語"][: len(matrix)]
         draw_table(
-            Table(Vectors(labels, np.float32(matrix)), {"語": "$^$"}), "t", tmp_path / "a.png"
+            ExportTable(Vectors(labels, np.float32(matrix)), {"語": "$^$"}), "t", tmp_path / "a.png"
         )
         assert (tmp_path / "a.png").stat().st_size > 1000
 

@@ -94,7 +94,10 @@ def class_names(folder: Path, column: int) -> tuple[str, dict[int, str]]:
     """A label column's name, and the names of its classes, where `build` has kept them."""
     if kind_of(folder) not in (KIND, NORMALISED_KIND) or not (folder / CLASSES).exists():
         return "label", {}
-    name, classes = list(read_json(folder / CLASSES).items())[column]
+    columns = list(read_json(folder / CLASSES, dict[str, list[str] | None]).items())
+    if column >= len(columns):
+        raise EmbedlabError("this lacks a label column. Build the arrays again.", folder / CLASSES)
+    name, classes = columns[column]
     return name, dict(enumerate(classes or ()))
 
 

@@ -14,9 +14,9 @@ BLOCK_VALUES = 2**16
 """As float64, this many stay in a core's cache."""
 
 
-def row_blocks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Views of consecutive rows, each with its first row's index."""
-    rows = max(1, BLOCK_VALUES // max(math.prod(array.shape[1:]), 1))
+def row_blocks(array: NDArray[Any], values: int = 0) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Views of consecutive rows, each with its first row's index, of about so many `values`."""
+    rows = max(1, (values or BLOCK_VALUES) // max(math.prod(array.shape[1:]), 1))
     passed = 0
     for start in range(0, len(array), rows):
         block = array[start : start + rows]

@@ -17,6 +17,15 @@ def located(message: str, path: Path | None, line: int | None = None) -> str:
     return f"{place}: {message}" if place else message
 
 
+def damaged(path: Path, what: str, cause: Exception | str) -> EmbedlabError:
+    """For a binary file that its parser refuses. `cause` may quote any of its bytes."""
+    with path.open("rb") as file:
+        if file.read(24).startswith(b"version https://git-lfs"):
+            return EmbedlabError("this is only a Git LFS pointer. Run: git lfs pull", path)
+    shown = repr(str(cause).strip().partition("\n")[0][:200])[1:-1]
+    return EmbedlabError(f"this is not a whole {what} ({shown}).", path)
+
+
 def nearest(unknown: str, known: Iterable[str], count: int = 3) -> list[str]:
     """The spellings among `known` that are close to `unknown`, the closest first."""
     spellings = {name.casefold(): name for name in known}

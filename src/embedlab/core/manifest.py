@@ -1,13 +1,15 @@
 """The manifest of an output folder: its kind, its format version and, of a model, checksums."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import google_crc32c
+from pydantic import PositiveInt
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.json_files import read_json, write_json
+from embedlab.core.json_files import checked, read_json, write_json
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
@@ -35,7 +37,8 @@ def kind_of(folder: Path) -> str | None:
     return str(manifest.get("kind")) if ours else None
 
 
-def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+def read_manifest(folder: Path, kind: str, **shapes: Any) -> dict[str, Any]:
+    """`shapes` gives the types of the entries that the caller relies on."""
     if not folder.exists():
         raise EmbedlabError("no such folder.", folder)
     found = kind_of(folder)
@@ -43,7 +46,8 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
         what = f"its kind is {found!r}" if found else f"it has no {MANIFEST} of embedlab's"
         raise EmbedlabError(f"expected a folder of kind {kind!r}, but {what}.", folder)
     manifest: dict[str, Any] = read_json(folder / MANIFEST)
-    if (version := manifest.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+    version = checked(manifest.get("format_version"), PositiveInt, folder / MANIFEST)
+    if version > FORMAT_VERSION:
         message = (
             f"this is format version {version}, and this embedlab reads up to {FORMAT_VERSION}. "
             "Upgrade embedlab."
@@ -52,7 +56,18 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     if kind in SEALED_KINDS:
         for name, expected in _vouched_for(folder, manifest).items():
             _verify(folder / name, expected)
+    for key, shape in shapes.items():
+        checked(manifest.get(key), shape, folder / MANIFEST, f"its `{key}` is damaged")
     return manifest
+
+
+def listed_files(folder: Path, names: Iterable[str]) -> list[Path]:
+    """The files that a manifest names, which can only be those beside it."""
+    present = {path.name: path for path in folder.iterdir() if path.is_file()}
+    try:
+        return [present[name] for name in names]
+    except KeyError as error:
+        raise EmbedlabError(f"this lists {error}, which is missing.", folder / MANIFEST) from None
 
 
 def verify_file(path: Path) -> None:

@@ -10,7 +10,14 @@ _CONTROL_GROUPS = Path("/sys/fs/cgroup")
 
 def free_memory() -> int:
     """The bytes that this process could still take, within any container's or scheduler's limit."""
-    return min(psutil.virtual_memory().available, *_room_in_control_groups(), 2**62)
+    return min(psutil.virtual_memory().available, *_room_in_control_groups(), _room_in_heap())
+
+
+def _room_in_heap() -> int:
+    """What `ulimit -d` leaves, on systems that have it."""
+    process = psutil.Process()
+    limit = process.rlimit(psutil.RLIMIT_DATA)[0] if hasattr(process, "rlimit") else -1
+    return max(limit - process.memory_info().data, 0) if limit >= 0 else 2**62
 
 
 def _room_in_control_groups() -> list[int]:

@@ -1,5 +1,6 @@
 """`.npy` files of numbers. Reading one never unpickles it."""
 
+import io
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, Literal
@@ -7,29 +8,37 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, damaged
+
+Mode = Literal["c", "r"]
+
+_START_BYTES = 2**14
+"""NumPy's limit on a header is less, but it first reads any length that a file claims."""
+# A header is a Python literal, whose parser reports deep nesting as a lack of memory.
+_HEADER_FAULTS = (ValueError, TypeError, IndexError, SyntaxError, TokenError, MemoryError)
 
 
 class NotNumbersError(EmbedlabError):
     """A sound `.npy` file of something else, such as text or pickled objects."""
 
 
-def read_array(path: Path, mode: Literal["c", "r"] = "c") -> NDArray[Any]:
+def read_array(path: Path, mode: Mode = "c") -> NDArray[Any]:
     """A `.npy` file of real numbers, mapped into memory. Changes never reach the file.
 
     Mode `r` forbids changes, so the system sets no memory aside for them.
     """
     npy = np.lib.format
+    with path.open("rb") as file:
+        start = io.BytesIO(file.read(_START_BYTES))
     try:
-        with path.open("rb") as file:
-            short = npy.read_magic(file) == (1, 0)
-            *_, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(file)
+        short = npy.read_magic(start) == (1, 0)
+        *_, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(start)
         if not np.can_cast(dtype, np.float64):
             raise NotNumbersError(f"this is not a whole array of numbers: it holds {dtype}.", path)
         with np.errstate(over="ignore"):  # in multiplying out the shape that a header claims
             return np.asarray(npy.open_memmap(path, mode=mode))
-    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
-        raise EmbedlabError(f"this is not a whole array of numbers ({error}).", path) from None
+    except (*_HEADER_FAULTS, OverflowError, RecursionError) as error:
+        raise damaged(path, "array of numbers", str(error) or "its header is too deep") from None
 
 
 def read_floats(path: Path, shape: tuple[int, ...]) -> NDArray[np.float32]:

@@ -59,7 +59,7 @@ class Graph:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = read_manifest(folder, "graph")
+        manifest = read_manifest(folder, "graph", weighted=bool, numbered=bool)
         labels = Labels.load(folder)
         train, valid, test = (labels.read_triples(folder / f"{name}.npy") for name in SPLITS)
         path = folder / "triple_weights.npy"

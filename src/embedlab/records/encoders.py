@@ -15,6 +15,7 @@ from embedlab.records.id_rows import IdRows, Ids, Texts, texts
 RESERVED = ("<pad>", "<EOS>")
 EOS = RESERVED.index("<EOS>")
 UNKNOWN_SPELLINGS = ("<UNK>", "UNK", "<unk>")
+MAX_VOCABULARY_BYTES = 2**28
 
 Text = str | Sequence[str]
 """Running text, or its words. A word may hold spaces, and is still one id to the token encoder."""
@@ -168,7 +169,9 @@ def plain_and_spaced(words: Iterable[str]) -> Texts:
 
 def _vocabulary_lines(path: Path) -> list[str]:
     """Unlike in other text files, only LF ends a line, and an entry may be CR, NUL or U+FEFF."""
-    not_text = "this is not UTF-8 text. Save it as UTF-8."
+    if path.stat().st_size > MAX_VOCABULARY_BYTES:
+        raise EmbedlabError(f"this is over the limit of {MAX_VOCABULARY_BYTES:,} bytes.", path)
+    not_text = "this is not UTF-8 text. Save it as UTF-8: the `encoding` setting does not apply."
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import MANIFEST, read_manifest, write_manifest
+from embedlab.core.manifest import MANIFEST, listed_files, read_manifest, write_manifest
 from embedlab.records.encoders import ByteEncoder, Encoder, TokenEncoder, VocabularyEncoder
 from embedlab.records.subwords import SubwordEncoder
 
@@ -32,21 +32,19 @@ def save_description(
 
 
 def load_description(folder: Path) -> tuple[list[Path], Encoders]:
-    manifest = read_manifest(folder, KIND)
-
-    def inside(name: str) -> Path:
-        return folder / Path(name).name
+    manifest = read_manifest(
+        folder, KIND, shards=list[str], inputs=dict[str, str], targets=dict[str, str]
+    )
 
     def encoder(side: dict[str, str]) -> Encoder:
-        if side["encoder"] == ByteEncoder.name:
-            return ByteEncoder()
-        return WITH_VOCABULARY[side["encoder"]].load(inside(side["vocabulary"]))
-
-    try:
-        shards = [inside(name) for name in manifest["shards"]]
-        first = encoder(manifest["inputs"])
-        shared = manifest["targets"] == manifest["inputs"]
-        return shards, (first, first if shared else encoder(manifest["targets"]))
-    except (KeyError, TypeError):
+        match side:
+            case {"encoder": ByteEncoder.name}:
+                return ByteEncoder()
+            case {"encoder": name, "vocabulary": file} if name in WITH_VOCABULARY:
+                return WITH_VOCABULARY[name].load(*listed_files(folder, [file]))
         message = "this is not as `records build` writes it. Build the records again."
-        raise EmbedlabError(message, folder / MANIFEST) from None
+        raise EmbedlabError(message, folder / MANIFEST)
+
+    first = encoder(manifest["inputs"])
+    second = first if manifest["targets"] == manifest["inputs"] else encoder(manifest["targets"])
+    return listed_files(folder, manifest["shards"]), (first, second)

@@ -87,10 +87,10 @@ def survey(path: Path, limit: int | None = None) -> Survey:
             last_header = len(buffer) - _HEADER_BYTES
             while position <= last_header:
                 (length,) = read_length(buffer, position)
-                if length > longest:
-                    if fault := _header_fault(buffer[position:][:_HEADER_BYTES], records):
+                if length > longest or not length:  # zeros would pass for endless records
+                    if fault := _header_fault(buffer[position : position + _HEADER_BYTES], records):
                         break
-                    longest = length
+                    longest = max(longest, length)
                 position += length + _FRAME_BYTES
                 records += 1
             if fault or (limit is not None and records > limit):

@@ -26,7 +26,10 @@ def expanded(sources: Iterable[FilePath]) -> list[Path]:
     for source in map(Path, sources):
         matches = [source]
         if not source.exists() and glob.escape(str(source)) != str(source):
-            matches = sorted(map(Path, glob.glob(str(source), recursive=True)))  # noqa: PTH207
+            # The folders that exist are meant as they are spelt, even one like `data [v2]`.
+            root = next((folder for folder in source.parents if folder.is_dir()), Path())
+            names = glob.glob(str(source.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
+            matches = sorted(root / name for name in names)
             if not matches:
                 raise EmbedlabError("no file matches this pattern.", source)
         for path in matches:

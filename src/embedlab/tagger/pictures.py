@@ -1,11 +1,10 @@
 """The confusion-matrix picture of a tagger's run."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 
+from embedlab.core.pictures import drawing, shortened
 from embedlab.tagger.scoring import Confusion, margins
 
 MAX_LABELS = 30
@@ -22,21 +21,15 @@ def draw_confusion(confusion: Confusion, title: str, path: Path) -> None:
         title += f", the {len(labels)} most frequent of {len(gold + predicted):,} labels"
 
     side = 2 + 0.35 * len(labels)
-    figure = Figure(figsize=(side, side))
-    axes = figure.subplots()
-    axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
-    names = [_shortened(label) for label in labels]
-    axes.set_xticks(range(len(labels)), names, rotation=90, parse_math=False)
-    axes.set_yticks(range(len(labels)), names, parse_math=False)
-    axes.set(xlabel="predicted", ylabel="gold", title=title)
-    for row, column in np.argwhere(counts):
-        colour = "white" if shares[row, column] > 0.4 else "black"
-        axes.text(column, row, counts[row, column], ha="center", va="center", size=7, color=colour)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(path, bbox_inches="tight")
-
-
-def _shortened(label: str) -> str:
-    half = MAX_CHARACTERS // 2
-    return label if len(label) <= MAX_CHARACTERS else f"{label[:half]}…{label[-half:]}"
+    with drawing(path, side, side) as figure:
+        axes = figure.subplots()
+        axes.imshow(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
+        names = [shortened(label, MAX_CHARACTERS) for label in labels]
+        axes.set_xticks(range(len(labels)), names, rotation=90)
+        axes.set_yticks(range(len(labels)), names)
+        axes.set(xlabel="predicted", ylabel="gold", title=title)
+        for row, column in np.argwhere(counts):
+            colour = "white" if shares[row, column] > 0.4 else "black"
+            axes.text(
+                column, row, counts[row, column], ha="center", va="center", size=7, color=colour
+            )

@@ -7,20 +7,22 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core.blocks import row_blocks, take_rows
+from embedlab.core.delimited import read_mapping
 from embedlab.core.errors import EmbedlabError, located, suggest
 from embedlab.core.json_files import write_json
-from embedlab.core.text import read_labels, read_lines
+from embedlab.core.text import read_labels
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.formats import FORMATS
 from embedlab.vectors.labels import NOT_IN_CELL, LabelIndex
 from embedlab.vectors.projector_files import write_metadata
 from embedlab.vectors.settings import ExtractSettings, Format
-from embedlab.vectors.table import Source, Table
+from embedlab.vectors.table import ExportTable, Source
 
 log = logging.getLogger(__name__)
 
 
-def select(source: Source, settings: ExtractSettings) -> dict[str, Table]:
+def select(source: Source, settings: ExtractSettings) -> dict[str, ExportTable]:
     """The tables that `settings` ask for, cut to `keep` and then to `top`, in their own order."""
     names = settings.tables or [name for name, table in source.tables.items() if table.by_default]
     for name in names:
@@ -34,7 +36,7 @@ def select(source: Source, settings: ExtractSettings) -> dict[str, Table]:
     return tables
 
 
-def _kept(tables: Mapping[str, Table], path: Path, encoding: str) -> dict[str, Table]:
+def _kept(tables: Mapping[str, ExportTable], path: Path, encoding: str) -> dict[str, ExportTable]:
     wanted = read_labels(path, encoding)
     kept, missing = {}, dict(wanted)
     for name, table in tables.items():
@@ -54,52 +56,63 @@ def _kept(tables: Mapping[str, Table], path: Path, encoding: str) -> dict[str, T
     return kept
 
 
-def _top(table: Table, count: int) -> Table:
+def _top(table: ExportTable, count: int) -> ExportTable:
     if table.counts is not None:
         return _part(table, np.sort(np.argsort(-table.counts, kind="stable")[:count]).tolist())
-    return Table(Vectors(table.vectors.labels[:count], table.vectors.matrix[:count]), table.classes)
+    return ExportTable(
+        Vectors(table.vectors.labels[:count], table.vectors.matrix[:count]), table.classes
+    )
 
 
-def _part(table: Table, rows: list[int]) -> Table:
-    vectors = Vectors([table.vectors.labels[row] for row in rows], table.vectors.matrix[rows])
-    return Table(vectors, table.classes, None if table.counts is None else table.counts[rows])
+def _part(table: ExportTable, rows: list[int]) -> ExportTable:
+    """`rows` are sorted."""
+    matrix = take_rows(table.vectors.matrix, np.array(rows))
+    vectors = Vectors([table.vectors.labels[row] for row in rows], matrix)
+    return ExportTable(vectors, table.classes, None if table.counts is None else table.counts[rows])
 
 
-def export(folder: Path, name: str, table: Table, format: Format, *, verbatim: bool) -> int:
+def export(folder: Path, name: str, table: ExportTable, format: Format, *, verbatim: bool) -> int:
     """Write a table's files, and return how many labels had to be respelt."""
     file_format, vectors = FORMATS[format], table.vectors
     path = folder / f"{name}{file_format.ending}"
     if not (verbatim and format == "text"):
         vectors = file_format.fitted(vectors, path)
     file_format.write(path, vectors)
-    spellings = list(zip(table.vectors.labels, vectors.labels, strict=True))
+    labels = table.vectors.labels, vectors.labels
     classes = {
         new: NOT_IN_CELL.sub("_", table.classes[old])
-        for old, new in spellings
+        for old, new in zip(*labels, strict=True)
         if old in table.classes
     }
     if classes:
         _write_classes(labels_file(folder, name), classes)
         if format == "projector":
             write_metadata(path, vectors.labels, classes)
-    if respelt := {new: old for old, new in spellings if new != old}:
+    if respelt := {new: old for old, new in zip(*labels, strict=True) if new != old}:
         write_json(folder / f"{name}.respelt.json", respelt)
     return len(respelt)
 
 
 def finite_range(name: str, matrix: NDArray[np.float32]) -> list[float]:
     """[min, max] of the values that are finite. A diverged model's others are exported too."""
-    if not np.isfinite(bounds := [matrix.min(), matrix.max()]).all():
-        finite = matrix[np.isfinite(matrix)]
-        log.warning("%s has %d values that are NaN or infinite.", name, matrix.size - finite.size)
-        bounds = [finite.min(), finite.max()] if finite.size else []
-    return [*map(float, bounds)]
+    bounds: list[float] = []
+    others = 0
+    for _, block in row_blocks(matrix):
+        if not np.isfinite(ends := [block.min(), block.max()]).all():
+            finite = block[np.isfinite(block)]
+            others += block.size - finite.size
+            ends = [finite.min(), finite.max()] if finite.size else []
+        bounds += map(float, ends)
+    if others:
+        log.warning("%s has %d values that are NaN or infinite.", name, others)
+    return [min(bounds), max(bounds)] if bounds else []
 
 
 def read_classes(folder: Path, name: str) -> dict[str, str]:
     """The labels file of an export's table, if it has one."""
-    lines = list(read_lines(path)) if (path := labels_file(folder, name)).is_file() else []
-    return dict(line.rstrip("\r\n").partition("\t")[::2] for line in lines[1:])
+    if not (path := labels_file(folder, name)).is_file():
+        return {}
+    return {label: of.strip() for _, label, of in read_mapping(path, headers=("label", "class"))}
 
 
 def labels_file(folder: Path, name: str) -> Path:

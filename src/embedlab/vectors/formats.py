@@ -6,13 +6,15 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import kind_of, read_manifest
+from embedlab.core.manifest import kind_of, listed_files, read_manifest
 from embedlab.core.vectors import Vectors
-from embedlab.vectors import array_files, binary_files, projector_files, text_files
+from embedlab.vectors import array_files, binary_files, parquet_files, projector_files, text_files
 from embedlab.vectors.labels import NOT_IN_CELL, NOT_IN_WORD, respelt
 from embedlab.vectors.settings import Format
 
@@ -23,6 +25,7 @@ PYTORCH_ENDINGS = (".pt", ".pth", ".ckpt", ".pkl")
 
 _OTHER_FILES = {
     (*PYTORCH_ENDINGS, ".safetensors", ".index"): "a checkpoint. Run `embedlab vectors extract`",
+    (".npy.gz", ".parquet.gz"): "compressed. Gunzip it",
     (".zip", ".npz", ".tar", ".tgz", ".bz2", ".xz", ".7z"): "an archive. Unpack it",
 }
 
@@ -39,6 +42,8 @@ class FileFormat:
 
     def fitted(self, vectors: Vectors, path: Path) -> Vectors:
         """`vectors` with labels that this format can hold, and a warning if any had to change."""
+        if self.unfit is None:
+            return vectors
         labels = respelt(vectors.labels, self.unfit, distinct=self.distinct)
         pairs = zip(vectors.labels, labels, strict=True)
         if changed := [(old, new) for old, new in pairs if old != new]:
@@ -74,7 +79,7 @@ FORMATS: dict[Format, FileFormat] = {
     "word2vec-binary": FileFormat(
         ".bin", binary_files.read_binary, _write_word2vec_binary, NOT_IN_WORD, True
     ),
-    "parquet": FileFormat(".parquet", array_files.read_parquet, array_files.write_parquet),
+    "parquet": FileFormat(".parquet", parquet_files.read_parquet, parquet_files.write_parquet),
     "projector": FileFormat(
         ".vectors.tsv", projector_files.read_projector, projector_files.write_projector, NOT_IN_CELL
     ),
@@ -112,8 +117,9 @@ def write(vectors: Vectors, path: str | os.PathLike[str]) -> None:
 
 def _refuse_other_file(path: Path) -> None:
     """What would otherwise be reported as text in a wrong encoding."""
+    name = path.name.lower()
     for endings, what in _OTHER_FILES.items():
-        if path.name.lower().removesuffix(".gz").endswith(endings):
+        if name.endswith(endings) or name.removesuffix(".gz").endswith(endings):
             raise EmbedlabError(f"this is {what} first.", path)
 
 
@@ -135,9 +141,10 @@ def companions(path: Path) -> list[Path]:
 
 def exported_files(folder: Path) -> dict[str, Path]:
     """The vector file of each table of an export."""
-    manifest = read_manifest(folder, KIND)
-    ending = FORMATS[manifest["file_format"]].ending
-    return {name: folder / f"{Path(name).name}{ending}" for name in manifest["tables"]}
+    tables = Annotated[dict[str, Any], Field(min_length=1)]
+    manifest = read_manifest(folder, KIND, file_format=Format, tables=tables)
+    names, ending = manifest["tables"], FORMATS[manifest["file_format"]].ending
+    return dict(zip(names, listed_files(folder, (name + ending for name in names)), strict=True))
 
 
 def _only_file(folder: Path) -> Path:

@@ -1,11 +1,10 @@
-"""Checking labels, finding them, and respelling those that a format cannot hold."""
+"""Finding labels, and respelling those that a format cannot hold."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.text import label_text
@@ -15,26 +14,30 @@ NOT_IN_WORD = re.compile(r"[\x00-\x20]|^\ufeff|^$")
 NOT_IN_CELL = re.compile(r"[\x00-\x1f]|^\ufeff|^\s*$")
 """What it cannot hold between tabs."""
 
+NOT_LABELS = "expected a list of labels"
+_QUOTED = re.compile(r'^"(.+)"$')
+
 MAX_SUGGESTED_FROM = 200_000
 
 
-def checked_labels(labels: Any, path: Path) -> list[str]:
-    try:
-        if isinstance(labels, list):
-            "".join(labels).encode()
-            return labels
-    except (TypeError, UnicodeError):
-        pass
-    raise EmbedlabError("expected a list of labels, each of them valid text.", path)
+def without_quotes(cell: str) -> str:
+    return _QUOTED.sub(lambda match: match[1].replace('""', '"'), cell)
 
 
-def respelt(labels: Sequence[str], unfit: re.Pattern[str] | None, *, distinct: bool) -> list[str]:
+def unquoted_column(cells: list[str]) -> list[str]:
+    """Quotes around every cell are a spreadsheet's. Around only some, they belong to the label."""
+    return (
+        [*map(without_quotes, cells)]
+        if len(cells) > 1 and all(map(_QUOTED.match, cells))
+        else cells
+    )
+
+
+def respelt(labels: Sequence[str], unfit: re.Pattern[str], *, distinct: bool) -> list[str]:
     """`labels` with `_` for whatever is `unfit`, and then `~2`, `~3`… where that name is taken.
 
     A label that fits never changes, except for its repeats if they must be `distinct`.
     """
-    if unfit is None:
-        return list(labels)
     taken, uses = set(labels), Counter[str]()
     spellings: dict[str, str] = {}
     result = []

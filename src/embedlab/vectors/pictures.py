@@ -1,16 +1,16 @@
 """The two-dimensional picture of a table."""
 
-import warnings
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from embedlab.vectors.table import Table
+from embedlab.core.blocks import take_rows
+from embedlab.core.pictures import drawing, shortened
+from embedlab.vectors.table import ExportTable
 
 MAX_POINTS, MAX_VALUES = 3000, 2**21
 MAX_CLASSES = 14
@@ -21,37 +21,34 @@ _TAB20 = [colormaps["tab20"](index) for index in [*range(0, 20, 2), *range(1, 20
 _COLOURS = [colour for colour in _TAB20 if len(set(colour[:3])) > 1]  # grey is for the rest
 
 
-def draw_table(table: Table, title: str, path: Path) -> None:
+def draw_table(table: ExportTable, title: str, path: Path) -> None:
     """A sample of the rows on its two principal components, coloured by class."""
     matrix = table.vectors.matrix
     count = min(len(matrix), MAX_POINTS, max(MAX_VALUES // matrix.shape[1], 3))
     rows = np.sort(np.random.default_rng(0).choice(len(matrix), count, replace=False))
-    rows = rows[np.isfinite(matrix[rows]).all(axis=1)]
-    points, shares = principal_plane(matrix[rows])
-    labels = [table.vectors.labels[row] for row in rows]
+    sample = take_rows(matrix, rows)
+    finite = np.isfinite(sample).all(axis=1)
+    points, shares = principal_plane(sample[finite])
+    labels = [table.vectors.labels[row] for row in rows[finite].tolist()]
     classes = [table.classes.get(label) for label in labels]
     common = [name for name, _ in Counter(filter(None, classes)).most_common(MAX_CLASSES)]
 
-    figure = Figure(figsize=(10, 7.5))
-    axes = figure.add_axes((0.1, 0.07, 0.68 if common else 0.87, 0.87))
-    colours = dict(zip(common, _COLOURS, strict=False))
-    rest = (0.7, 0.7, 0.7, 1.0) if common else _COLOURS[0]
-    shades = [colours.get(name or "", rest) for name in classes]
-    size = 9 if count > 200 else 30
-    axes.scatter(points[:, 0], points[:, 1], s=size, c=shades or None, alpha=0.75, linewidths=0)
-    if common:
-        marks = [axes.scatter([], [], s=30, color=colours[name]) for name in common]
-        names = [f" {_shortened(name)}" for name in common]  # a leading _ would hide the entry
-        legend = figure.legend(marks, names, loc="center right", frameon=False)
-        for text in legend.get_texts():
-            text.set_parse_math(False)
-    _name_points(axes, points, labels)
-    axes.set_title(f"{title}: {len(rows):,} of {len(matrix):,} rows", parse_math=False)
-    axes.set_xlabel(f"first principal component ({shares[0]:.0%} of the variance)")
-    axes.set_ylabel(f"second ({shares[1]:.0%})")
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(path, dpi=110)
+    with drawing(path, 10, 7.5) as figure:
+        axes = figure.add_axes((0.1, 0.07, 0.68 if common else 0.87, 0.87))
+        colours = dict(zip(common, _COLOURS, strict=False))
+        rest = (0.7, 0.7, 0.7, 1.0) if common else _COLOURS[0]
+        shades = [colours.get(name or "", rest) for name in classes]
+        size = 9 if count > 200 else 30
+        axes.scatter(points[:, 0], points[:, 1], s=size, c=shades or None, alpha=0.75, linewidths=0)
+        if common:
+            marks = [axes.scatter([], [], s=30, color=colours[name]) for name in common]
+            # A leading _ would hide the entry.
+            names = [f" {shortened(name, MAX_CHARACTERS)}" for name in common]
+            figure.legend(marks, names, loc="center right", frameon=False)
+        _name_points(axes, points, labels)
+        axes.set_title(f"{title}: {len(labels):,} of {len(matrix):,} rows")
+        axes.set_xlabel(f"first principal component ({shares[0]:.0%} of the variance)")
+        axes.set_ylabel(f"second ({shares[1]:.0%})")
 
 
 def principal_plane(rows: NDArray[np.float32]) -> tuple[NDArray[np.float64], list[float]]:
@@ -73,19 +70,5 @@ def _name_points(axes: Axes, points: NDArray[np.float64], labels: list[str]) -> 
     for place, point, label in zip(axes.transLimits.transform(points), points, labels, strict=True):
         if len(named) < MAX_NAMES and (np.abs(named - place) > (0.17, 0.035)).any(axis=1).all():
             named = np.vstack([named, place])
-            text = _shortened(label)
-            axes.text(
-                point[0],
-                point[1],
-                text,
-                size=8,
-                ha="center",
-                va="bottom",
-                parse_math=False,
-                clip_on=True,
-            )
-
-
-def _shortened(label: str) -> str:
-    shown = "".join(c if c.isprintable() else "·" for c in label[:MAX_CHARACTERS])
-    return shown if len(label) <= MAX_CHARACTERS else f"{shown[:-1]}…"
+            text = shortened(label, MAX_CHARACTERS)
+            axes.text(point[0], point[1], text, size=8, ha="center", va="bottom", clip_on=True)

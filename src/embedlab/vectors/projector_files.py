@@ -1,22 +1,25 @@
 """The TensorBoard projector's pair of files: the vectors, and the metadata that labels them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from embedlab.core.delimited import column_key
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.text import read_lines
 from embedlab.core.vectors import Vectors
-from embedlab.vectors.text_files import read_rows, write_rows
+from embedlab.vectors.labels import unquoted_column
+from embedlab.vectors.text_files import read_text, write_rows
 
-_ENDINGS = ("vectors.tsv", "tensors.tsv", "tensor.tsv")
+_ENDING = re.compile(r"(vectors|tensors?)\.tsv(\.gz)?\Z", re.IGNORECASE)
+_LABEL_COLUMNS = ("word", "token", "term", "entity", "name", "label")
+"""Beside any of the others, `label` means a class."""
 
 
 def metadata_file(path: Path) -> Path | None:
     """The other file of the pair, if `path` is named as the first."""
-    for ending in _ENDINGS:
-        if path.name.lower().endswith(ending):
-            return path.with_name(path.name[: -len(ending)] + "metadata.tsv")
-    return None
+    name, found = _ENDING.subn("metadata.tsv", path.name)
+    return path.with_name(name) if found else None
 
 
 def write_projector(path: Path, vectors: Vectors) -> None:
@@ -40,8 +43,16 @@ def read_projector(path: Path, encoding: str) -> Vectors:
     assert metadata is not None
     if not metadata.is_file():
         raise EmbedlabError(f"its labels should be beside it, in {metadata.name}.", path)
-    lines = [line.rstrip("\r\n") for line in read_lines(metadata, encoding) if line.strip()]
-    if lines and "\t" in lines[0].rstrip("\t"):
-        del lines[0]
-    _, matrix = read_rows(path, encoding, labelled=False)
-    return Vectors([line.partition("\t")[0] for line in lines], matrix)
+    labels = _read_metadata(metadata, encoding)
+    return Vectors(labels, read_text(path, encoding, labelled=False).matrix)
+
+
+def _read_metadata(path: Path, encoding: str) -> list[str]:
+    """Of several columns, that which is named for labels, or else the first that has a name."""
+    rows = [line.rstrip("\r\n").split("\t") for line in read_lines(path, encoding) if line.strip()]
+    column = 0
+    if rows and any(rows[0][1:]):
+        names = [*map(column_key, rows.pop(0))]
+        named = [name for name in _LABEL_COLUMNS if name in names] or [*filter(None, names)]
+        column = names.index(named[0]) if named else 0
+    return unquoted_column([cells[column] if column < len(cells) else "" for cells in rows])

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.errors import EmbedlabError, damaged, suggest
 from embedlab.core.json_files import read_json
 from embedlab.core.manifest import kind_of
 from embedlab.core.vectors import Vectors
 from embedlab.vectors import formats
 from embedlab.vectors.array_files import read_matrix
 from embedlab.vectors.checkpoints import opennmt, pytorch, tensorflow, vocabularies
-from embedlab.vectors.checkpoints.matrices import Matrices, Matrix, damaged, safetensors_matrices
+from embedlab.vectors.checkpoints.matrices import Matrices, Matrix, safetensors_matrices
 from embedlab.vectors.checkpoints.pickles import member, members
 from embedlab.vectors.exporting import read_classes
 from embedlab.vectors.settings import ExtractSettings
-from embedlab.vectors.table import Source, Table
+from embedlab.vectors.table import ExportTable, Source
 
 ONLY_TABLE = "vectors"
 """The name of the table of a source that does not name it."""
@@ -71,7 +71,9 @@ class Opened:
         needed = (settings.top or matrix.shape[0]) if settings.vocabulary else 0
         labels = vocabularies.read_vocabulary(path, encoding, matrix.shape[0], needed)
         rows = slice(len(labels)) if max(labels) < len(labels) else list(labels)
-        return Source.of({ONLY_TABLE: Table(Vectors([*labels.values()], matrix.read()[rows]))})
+        return Source.of(
+            {ONLY_TABLE: ExportTable(Vectors([*labels.values()], matrix.read()[rows]))}
+        )
 
     def _tensor(self, name: str | None) -> str:
         if not self.matrices:
@@ -118,19 +120,21 @@ def open_source(path: Path, settings: ExtractSettings) -> Opened:
         advice = (
             "gunzip it first" if path.suffix.lower() == ".gz" else "torch.save did not write it"
         )
-        raise damaged(path, "PyTorch checkpoint", ValueError(advice))
+        raise damaged(path, "PyTorch checkpoint", advice)
     if path.suffix.lower() == ".npy" and (settings.vocabulary or not formats.companions(path)):
         matrix = read_matrix(path)
         return Opened(path, matrices={path.stem: Matrix(matrix.shape, "float32", lambda: matrix)})
-    return Opened(path, Source.of({ONLY_TABLE: Table(formats.read(path, settings.encoding))}))
+    return Opened(path, Source.of({ONLY_TABLE: ExportTable(formats.read(path, settings.encoding))}))
 
 
 def _open_folder(folder: Path) -> Opened:
     if kind_of(folder) == formats.KIND:
         files = formats.exported_files(folder).items()
-        tables = {name: Table(formats.read(f), read_classes(folder, name)) for name, f in files}
+        tables = {
+            name: ExportTable(formats.read(f), read_classes(folder, name)) for name, f in files
+        }
         return Opened(folder, Source.of(tables))
-    matrices = _sharded(folder, "*.safetensors", safetensors_matrices)
+    matrices = _sharded(folder, "[!.]*.safetensors", safetensors_matrices)
     if source := opennmt.eole_source(folder, matrices):
         return Opened(folder, source, matrices)
     matrices = matrices or _sharded(

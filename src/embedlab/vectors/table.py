@@ -11,7 +11,9 @@ from embedlab.vectors.settings import Format
 
 
 @dataclass(frozen=True)
-class Table:
+class ExportTable:
+    """Vectors, with what their source knows of each."""
+
     vectors: Vectors
     classes: Mapping[str, str] = field(default_factory=dict)
     """The type or tag of each label that has one."""
@@ -24,7 +26,7 @@ class Candidate:
     """A table, or a checkpoint's matrix, that has not been read yet."""
 
     shape: tuple[int, ...]
-    read: Callable[[], Table]
+    read: Callable[[], ExportTable]
     by_default: bool = True
 
 
@@ -37,9 +39,9 @@ class Source:
     """Whether the `text` format takes its labels as they are, as OpenNMT's own script did."""
 
     @classmethod
-    def of(cls, tables: Mapping[str, Table]) -> "Source":
+    def of(cls, tables: Mapping[str, ExportTable]) -> "Source":
         return cls({name: _read_already(table) for name, table in tables.items()})
 
 
-def _read_already(table: Table) -> Candidate:
+def _read_already(table: ExportTable) -> Candidate:
     return Candidate(table.vectors.matrix.shape, lambda: table)

@@ -10,11 +10,14 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.text import MAX_LINE_LENGTH, not_text, open_bytes, read_lines
+from embedlab.core.text import not_text, open_bytes, read_lines
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.array_files import as_float32
+from embedlab.vectors.growing import MAX_DIM, GrowingVectors, check_width
 
+MAX_LINE_BYTES = 64 * MAX_DIM
 BLOCK_BYTES = 2**20
 BLOCK_VALUES = 2**16
 
@@ -36,13 +39,12 @@ def write_rows(
     """A line for each row. Values are as C's `%5f` prints them, unless `lossless`."""
     from embedlab.vectors.text_kernels import MAX_VALUE_BYTES, format_rows
 
-    step = max(BLOCK_VALUES // matrix.shape[1], 1)
     out = np.empty(0, np.uint8)
-    for first in range(0, len(matrix), step):
-        rows = np.require(matrix[first : first + step], np.float32, ["C", "A", "W"])
+    for first, block in row_blocks(matrix, BLOCK_VALUES):
+        rows = np.require(block, np.float32, ["C", "A", "W"])
         starts = [b""] * len(rows)
         if labels is not None:
-            starts = [(label + separator).encode() for label in labels[first : first + step]]
+            starts = [(label + separator).encode() for label in labels[first : first + len(rows)]]
         ends = np.cumsum([*map(len, starts)])
         if len(out) < (room := ends[-1] + rows.size * MAX_VALUE_BYTES):
             out = np.empty(2 * room, np.uint8)
@@ -55,13 +57,8 @@ def write_rows(
             file.write(start + separator.join(values).encode() + b"\n")
 
 
-def read_text(path: Path, encoding: str) -> Vectors:
-    return Vectors(*read_rows(path, encoding, labelled=True))
-
-
-def read_rows(
-    path: Path, encoding: str, *, labelled: bool
-) -> tuple[list[str], NDArray[np.float32]]:
+def read_text(path: Path, encoding: str, *, labelled: bool = True) -> Vectors:
+    """Unless the lines are `labelled`, they hold only numbers, and every label is empty."""
     from embedlab.vectors.text_kernels import parse_rows
 
     blocks, line = _blocks(path, encoding), 1
@@ -72,43 +69,46 @@ def read_rows(
         line += block.count(b"\n")
     else:
         raise EmbedlabError("this file is empty.", path)
-    lines = _OddLines(path, encoding, labelled)
+    lines, growing = _OddLines(path, encoding, labelled), GrowingVectors(path)
     if header := labelled and HEADER.fullmatch(opening[0]):
         dim, lines.measure = int(header[2]), "the header says"
+        check_width(dim, path, line)
+        growing.expect(int(header[1]), 4 * int(header[1]) * dim)
         block, line = block[opening.end() :], line + 1
     else:
         dim, lines.measure = lines.width(opening[0][:-1], line), f"line {line} has"
+        check_width(dim, path, line)
         block = block[opening.start() :]
-    check_width(dim, path)
 
-    labels: list[str] = []
-    values = bytearray()  # grows in place, where joining arrays would double the memory
     for text in chain([block], blocks):
         # A value takes two bytes at least, so the rows are full only after a faulty line.
-        rows = np.empty((len(text) // (2 * dim) + 1, dim), np.float32)
+        room = len(text) // (2 * dim)
+        if len(text) > 2 * BLOCK_BYTES:  # its lines are long, and worth counting
+            room = min(room, text.count(b"\n"))
+        rows = np.empty((room + 1, dim), np.float32)
         marks = np.empty((len(rows), 4), np.int64)
         count, line_count = parse_rows(np.frombuffer(text, np.uint8), labelled, rows, marks)
+        labels = []
         for row, (index, start, label_end, end) in enumerate(marks[:count].tolist()):
             if label_end < 0:
                 label, rows[row] = lines.parse(text[start:end], dim, line + index)
             else:
                 label = lines.decode(text[start:label_end], line + index)
             labels.append(label)
-        values += rows[:count].data
+        growing.add(labels, rows[:count])
         line += line_count
-    if header and len(labels) != int(header[1]):
-        message = f"the header says {int(header[1]):,} vectors, but the file has {len(labels):,}."
+    if header and len(growing) != int(header[1]):
+        message = f"the header says {int(header[1]):,} vectors, but the file has {len(growing):,}."
         raise EmbedlabError(message, path)
-    matrix = np.frombuffer(values, np.float32).reshape(-1, dim)
-    if labelled and not header and len(labels) > 1:
-        _refuse_doubtful(labels, matrix, opening[0].split()[-dim:], path)
-    return labels, matrix
+    vectors = growing.finished(dim)
+    if labelled and not header and len(growing) > 1:
+        _refuse_doubtful(vectors, opening[0].split()[-dim:], path)
+    return vectors
 
 
-def _refuse_doubtful(
-    labels: list[str], matrix: NDArray[np.float32], first: list[bytes], path: Path
-) -> None:
+def _refuse_doubtful(vectors: Vectors, first: list[bytes], path: Path) -> None:
     """Other tables that would pass for headerless vectors. `first` is the first row as typed."""
+    labels, matrix = vectors.labels, vectors.matrix
     count, dim = matrix.shape
     whole = [field.isdigit() for field in first]
     if all(map(_NUMBER.fullmatch, labels)) and any("." in label for label in labels):
@@ -139,13 +139,6 @@ def _is_count_column(matrix: NDArray[np.float32]) -> bool:
     return bool(not fractions[:, 0].any() and fractions[:, 1].all() and matrix[:, 0].max() > 1)
 
 
-def check_width(dim: int, path: Path) -> None:
-    """The widest that fits a line of text applies to word2vec's binary files too."""
-    if not 0 < dim <= MAX_LINE_LENGTH:
-        message = f"a vector has 1 to {MAX_LINE_LENGTH:,} numbers, and the header says {dim:,}."
-        raise EmbedlabError(message, path, 1)
-
-
 def is_row(line: bytes, dim: int) -> bool:
     fields = _FIELD.findall(line.decode("latin-1").rstrip("\r\n"))
     return len(fields) > dim and all(map(_NUMBER.fullmatch, fields[-dim:]))
@@ -153,17 +146,16 @@ def is_row(line: bytes, dim: int) -> bool:
 
 def _blocks(path: Path, encoding: str) -> Iterator[bytes]:
     """Whole lines as UTF-8, each ending in LF."""
-    limit = 64 * MAX_LINE_LENGTH
     if codecs.lookup(encoding).name != "utf-8":
-        lines = read_lines(path, encoding, limit=limit)
+        lines = read_lines(path, encoding, limit=MAX_LINE_BYTES)
         while batch := list(islice(lines, 64)):
             yield "".join(line.rstrip("\r\n") + "\n" for line in batch).encode()
         return
     with open_bytes(path) as file:
         block = file.read(BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
         while block:
-            if len(rest := file.readline(limit)) == limit:
-                raise EmbedlabError(f"a line is over the limit of {limit:,} bytes.", path)
+            if len(rest := file.readline(MAX_LINE_BYTES)) == MAX_LINE_BYTES:
+                raise EmbedlabError(f"a line is over the limit of {MAX_LINE_BYTES:,} bytes.", path)
             block += rest
             if b"\r" in block:
                 block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -192,7 +184,7 @@ class _OddLines:
 
     def width(self, raw: bytes, line: int) -> int:
         text = self.decode(raw, line)
-        label, fields = self._split(text)
+        label, fields = self._split(text, line)
         # With `0,5` or `0.5,` most of the line would pass for a label.
         if fields and "\t" not in text and (odd := re.search(r" ([-+]?[\d.]+[,;]\S*)", label)):
             raise self._not_a_number(odd[1], line)
@@ -206,7 +198,7 @@ class _OddLines:
 
     def parse(self, raw: bytes, dim: int, line: int) -> tuple[str, NDArray[np.float32]]:
         text = self.decode(raw, line)
-        label, fields = self._split(text)
+        label, fields = self._split(text, line)
         if "\t" in label:  # a tab ends the label, so what follows it is a faulty value
             raise self._not_a_number(label.rpartition("\t")[2], line)
         if text.startswith(" ") and len(fields) == dim - 1 and _NUMBER.fullmatch(label):
@@ -224,10 +216,11 @@ class _OddLines:
     def _not_a_number(self, field: str, line: int) -> EmbedlabError:
         return EmbedlabError(f"{field[:40]!r} is not a number.", self._path, line)
 
-    def _split(self, text: str) -> tuple[str, list[str]]:
+    def _split(self, text: str, line: int) -> tuple[str, list[str]]:
         """The label, and the run of numbers that ends the line."""
         label, tab, _ = text.strip(" \t").partition("\t")
-        spans = list(_FIELD.finditer(text))
+        if len(spans := list(islice(_FIELD.finditer(text), 2 * MAX_DIM))) == 2 * MAX_DIM:
+            raise EmbedlabError(f"a vector has at most {MAX_DIM:,} numbers.", self._path, line)
         least = (len(_FIELD.findall(label)) if tab else 1) if self._labelled else 0
         cut = len(spans)
         while cut > least and _NUMBER.fullmatch(spans[cut - 1][0]):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import damaged
 from embedlab.vectors.array_files import as_float32
 
 
@@ -49,10 +49,3 @@ def safetensors_matrices(path: Path) -> Matrices:
         for name, (shape, dtype) in kinds.items()
         if is_matrix(shape, dtype)
     }
-
-
-def damaged(path: Path, what: str, error: Exception) -> EmbedlabError:
-    with path.open("rb") as file:
-        if file.read(24).startswith(b"version https://git-lfs"):
-            return EmbedlabError("this is only a Git LFS pointer. Run: git lfs pull", path)
-    return EmbedlabError(f"this is not a whole {what} ({ascii(str(error))[1:-1][:200]}).", path)

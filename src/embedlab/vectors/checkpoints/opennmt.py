@@ -2,20 +2,24 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.json_files import read_json
+from embedlab.core.json_files import checked, read_json
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.checkpoints.matrices import Matrices, Matrix
 from embedlab.vectors.checkpoints.pickles import member, members
-from embedlab.vectors.labels import checked_labels
-from embedlab.vectors.table import Candidate, Source, Table
+from embedlab.vectors.labels import NOT_LABELS
+from embedlab.vectors.table import Candidate, ExportTable, Source
 
 _TABLE = re.compile(
     r"(?:model\.)?(encoder|decoder)\.embeddings\.(?:make_embedding\.)?emb_luts\.(\d{1,4})\.weight"
 )
 _SIDES = {"encoder": "src", "decoder": "tgt"}
+_Tokens = list[Annotated[str, Field(min_length=0)]]
+"""With any constraint, pydantic also refuses half a surrogate pair, which a pickle can hold."""
 
 
 def opennmt_source(content: Any, matrices: Matrices, path: Path) -> Source | None:
@@ -64,11 +68,13 @@ def _source(tables: dict[str, Candidate]) -> Source:
 def _candidate(matrix: Matrix, tokens: Any, path: Path, by_default: bool) -> Candidate:
     rows = min(len(tokens), matrix.shape[0]) if isinstance(tokens, list) else 0
 
-    def read() -> Table:
+    def read() -> ExportTable:
         if not rows:
             message = "this has no vocabulary for the table. Give `tensor` and `vocabulary`."
             raise EmbedlabError(message, path)
-        return Table(Vectors(checked_labels(tokens[:rows], path), matrix.read()[:rows]))
+        return ExportTable(
+            Vectors(checked(tokens[:rows], _Tokens, path, NOT_LABELS), matrix.read()[:rows])
+        )
 
     return Candidate((rows, matrix.shape[1]), read, by_default)
 

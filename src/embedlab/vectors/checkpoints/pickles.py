@@ -3,9 +3,9 @@
 import io
 import mmap
 import pickle
-import pickletools
-from collections.abc import Iterable
-from typing import Any, Self
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any, ClassVar, Self
 
 
 class Inert:
@@ -42,11 +42,42 @@ class Persistent(Inert):
     """A reference to data outside the pickle. Its `arguments` are the parts of its id."""
 
 
-class _Unpickler(pickle.Unpickler):
+class _Tuple(tuple[Any, ...]):
+    """Hashing a plain tuple follows its nesting, which a small pickle can make endless."""
+
+    __slots__ = ()
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+
+def _with_safe_tuple(load: Callable[[Any], None]) -> Callable[[Any], None]:
+    def load_tuple(unpickler: Any) -> None:
+        load(unpickler)
+        unpickler.stack[-1] = _Tuple(unpickler.stack[-1])
+
+    return load_tuple
+
+
+@lru_cache(1000)
+def _stand_in(name: str) -> type[Inert]:
+    return type("Inert", (Inert,), {"name": name})
+
+
+_STEPS = pickle._Unpickler.dispatch
+_TUPLES = pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3
+
+
+class _Unpickler(pickle._Unpickler):
+    """The one in Python, since that in C sets memory aside for any length that a pickle claims."""
+
+    dispatch: ClassVar = {
+        **_STEPS,
+        **{code: _with_safe_tuple(_STEPS[code]) for code in _TUPLES},
+        pickle.BYTEARRAY8[0]: _STEPS[pickle.BINBYTES8[0]],
+    }
     references: list[Persistent]
 
     def find_class(self, module: str, name: str) -> Any:
-        return type("Inert", (Inert,), {"name": f"{module}.{name}"})
+        return _stand_in(f"{module}.{name}")
 
     def persistent_load(self, identity: Any) -> Any:
         if identity[0] == "module":  # PyTorch's older format stored a layer's class with its source
@@ -57,15 +88,7 @@ class _Unpickler(pickle.Unpickler):
 
 def load(stream: mmap.mmap | io.BytesIO) -> tuple[Any, list[Persistent]]:
     """The next pickle of `stream`, and the references in it."""
-    start = stream.tell()
-    # The unpickler sets memory aside for any length or index that a pickle claims, so these are
-    # first checked against what is really there.
-    for count, (code, index, _) in enumerate(pickletools.genops(stream)):  # type: ignore[arg-type]
-        if code.name.endswith("PUT") and isinstance(index, int) and index > count + 1:
-            raise ValueError("a pickle's memo is out of range")
-    length = stream.tell() - start
-    stream.seek(start)
-    unpickler = _Unpickler(io.BytesIO(stream.read(length)), encoding="utf-8", errors="replace")
+    unpickler = _Unpickler(stream, encoding="utf-8", errors="replace")
     unpickler.references = []
     return unpickler.load(), unpickler.references
 
@@ -79,7 +102,9 @@ def members(thing: Any) -> dict[Any, Any]:
     if not isinstance(thing, Inert):
         return {}
     if thing.name == "collections.OrderedDict" and thing.arguments:  # as Python 2 wrote it
-        return dict(thing.arguments[0])
+        pairs = thing.arguments[0] if isinstance(thing.arguments[0], list) else []
+        keyed = (pair for pair in pairs if isinstance(pair, list | tuple) and len(pair) == 2)
+        return {key: value for key, value in keyed if isinstance(key, str | int)}
     return thing.items or (thing.state if isinstance(thing.state, dict) else {})
 
 

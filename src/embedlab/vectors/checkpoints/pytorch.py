@@ -3,7 +3,7 @@
 import io
 import mmap
 import pickle
-import sys
+import struct
 import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -11,17 +11,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field, TypeAdapter, ValidationError
 
+from embedlab.core.errors import EmbedlabError, damaged
 from embedlab.vectors.array_files import as_float32
 from embedlab.vectors.checkpoints import pickles
-from embedlab.vectors.checkpoints.matrices import Matrices, Matrix, damaged, is_matrix
+from embedlab.vectors.checkpoints.matrices import Matrices, Matrix, is_matrix
 from embedlab.vectors.checkpoints.pickles import Inert, Persistent, members
 
+MAX_PICKLE_BYTES = 2**28
+"""Of all that is not a tensor's values."""
 MAX_DEPTH = 64
+"""Tensors that are nested deeper are not found."""
 
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _STORAGES = {
@@ -31,6 +36,10 @@ _STORAGES = {
     **{"QInt8": "int8", "QUInt8": "uint8", "QInt32": "int32", "Untyped": "uint8"},
 }
 _MODULE_PARTS = ("_modules", "_parameters", "_buffers")
+
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+_LAYOUT = TypeAdapter(tuple[_Count, tuple[_Count, _Count], tuple[_Count, _Count]])
+"""A matrix's offset, shape and strides."""
 
 ReadBytes = Callable[[str, int, int], bytes]
 """Takes a storage's key, an offset and a length, and gives as much of that as there is."""
@@ -58,9 +67,14 @@ def load(path: Path) -> Checkpoint:
         content, read_bytes = _open_zip(path) if zipped else _open_legacy(path)
         matrices = {}
         for name, (storage, offset, shape, strides) in _tensors(content):
+            if len(shape) != 2:
+                continue
+            if view := storage.arguments[5:] and storage.arguments[5]:  # before PyTorch 0.4
+                offset += view[1]
+            offset, shape, strides = _LAYOUT.validate_python((offset, shape, strides), strict=True)
             if is_matrix(shape, dtype := _dtype(storage)):
                 read = partial(_read, path, read_bytes, storage, offset, shape, strides)
-                matrices[name] = Matrix(tuple(map(int, shape)), str(dtype), read)
+                matrices[name] = Matrix(shape, str(dtype), read)
     return Checkpoint(content, matrices)
 
 
@@ -70,12 +84,24 @@ def _explained(path: Path) -> Iterator[None]:
     faults = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError)
     try:
         yield
-    except (*faults, EOFError, pickle.PickleError, zipfile.BadZipFile) as error:
+    except ValidationError:
+        raise damaged(path, "PyTorch checkpoint", "a tensor's shape is impossible") from None
+    except (EOFError, struct.error):
+        raise damaged(path, "PyTorch checkpoint", "it ends early") from None
+    except (*faults, OSError, pickle.PickleError, zipfile.BadZipFile) as error:
         raise damaged(path, "PyTorch checkpoint", error) from None
 
 
+def _too_large(path: Path) -> EmbedlabError:
+    message = (
+        f"what this holds beside its tensors is over the limit of {MAX_PICKLE_BYTES:,} bytes. "
+        "Save the state dict alone."
+    )
+    return EmbedlabError(message, path)
+
+
 def _open_zip(path: Path) -> tuple[Any, ReadBytes]:
-    def read_member(name: str, offset: int = 0, length: int = sys.maxsize) -> bytes:
+    def read_member(name: str, offset: int = 0, length: int = MAX_PICKLE_BYTES) -> bytes:
         with zipfile.ZipFile(path) as archive:
             entry = archive.getinfo(root + name)
             if entry.compress_type != zipfile.ZIP_STORED or entry.file_size > path.stat().st_size:
@@ -85,11 +111,13 @@ def _open_zip(path: Path) -> tuple[Any, ReadBytes]:
                 return file.read(min(length, entry.file_size))
 
     with zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
+        names = {entry.filename: entry for entry in archive.infolist()}
     roots = [name[:-8] for name in names if name.partition("/")[2] == "data.pkl"]
     if not roots:
         raise ValueError("it is a zip file without data.pkl: unzip it first")
     root = roots[0]
+    if names[root + "data.pkl"].file_size > MAX_PICKLE_BYTES:
+        raise _too_large(path)
     if root + "byteorder" in names and read_member("byteorder") != b"little":
         raise ValueError("only little-endian ones are read")
     content, _ = pickles.load(io.BytesIO(read_member("data.pkl")))
@@ -105,15 +133,30 @@ def _open_legacy(path: Path) -> tuple[Any, ReadBytes]:
             file.seek(start + offset)
             return file.read(max(min(length, size - offset), 0))
 
-    spans = {}
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        *_, (content, storages), (keys, _) = [pickles.load(data) for _ in range(5)]
-        dtypes = {storage.arguments[2]: _dtype(storage) for storage in storages}
+    spans, size = {}, path.stat().st_size
+    with path.open("rb") as file:
+        with mmap.mmap(file.fileno(), min(size, MAX_PICKLE_BYTES), access=mmap.ACCESS_READ) as data:
+            try:
+                *_, (content, storages), (keys, _) = [pickles.load(data) for _ in range(5)]
+            finally:
+                if data.tell() == MAX_PICKLE_BYTES:
+                    raise _too_large(path)
+            file.seek(data.tell())
+        dtypes = {_key(storage): _dtype(storage) for storage in storages}
         for key in keys:
-            size = int.from_bytes(data.read(8), "little") * np.dtype(str(dtypes[key])).itemsize
-            spans[key] = data.tell(), size
-            data.seek(size, io.SEEK_CUR)
+            if not isinstance(key, str) or key not in dtypes:
+                raise ValueError("it lists a storage that it does not describe")
+            length = int.from_bytes(file.read(8), "little") * np.dtype(str(dtypes[key])).itemsize
+            spans[key] = file.tell(), length
+            if file.seek(length, io.SEEK_CUR) > size:
+                raise EOFError
     return content, read_bytes
+
+
+def _key(storage: Persistent) -> str:
+    if not isinstance(key := storage.arguments[2], str):
+        raise ValueError("a storage has no name")
+    return key
 
 
 def _dtype(storage: Persistent) -> str | None:
@@ -153,12 +196,10 @@ def _read(
 ) -> NDArray[np.float32]:
     with _explained(path):
         dtype = np.dtype(str(_dtype(storage)))
-        if view := storage.arguments[5:] and storage.arguments[5]:  # before PyTorch 0.4
-            offset += view[1]
         extent = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-        if min(offset, *strides) < 0 or extent < shape[0] * shape[1]:
+        if extent < shape[0] * shape[1]:
             raise ValueError("a tensor claims more values than are stored")
-        data = read_bytes(storage.arguments[2], offset * dtype.itemsize, extent * dtype.itemsize)
+        data = read_bytes(_key(storage), offset * dtype.itemsize, extent * dtype.itemsize)
         # This checks the shape and the strides against the bytes that are there.
         array = np.ndarray(shape, dtype, data, strides=[s * dtype.itemsize for s in strides])
     return as_float32(array, path)

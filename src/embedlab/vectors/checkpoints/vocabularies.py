@@ -8,25 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.json_files import parse_json
+from embedlab.core.json_files import checked, read_json
 from embedlab.core.text import read_lines
-from embedlab.vectors.checkpoints.pickles import member
-from embedlab.vectors.labels import checked_labels
+from embedlab.vectors.checkpoints.pickles import member, members
+from embedlab.vectors.labels import NOT_LABELS, unquoted_column, without_quotes
 
 log = logging.getLogger(__name__)
 
 Vocabulary = dict[int, str]
 """The label of each row that has one."""
 
-MAX_JSON_CHARACTERS = 2**28
-
 _Columns = tuple[list[str], list[str]]
 _SCORE = r"-?[0-9.]+(?:e[-+]?[0-9]+)?"
 # Each pattern lacks its separator, and comes with the group that is the label.
-_LABEL_AND_NUMBER = ((rf"(.+){{}} ?({_SCORE})[ \t]*", 1), (r" *([0-9]+){}(.+)", 2))
+_LABEL_AND_NUMBER = ((rf'(.+){{}} ?"?({_SCORE})"?[ \t]*', 1), (r' *"?([0-9]+)"?{}(.+)', 2))
 _NAMES = "(word|token|label|term|entity|id|index|count|freq|frequency|score)"
-_HEADER = re.compile(rf'"?{_NAMES}"?[\t,; ] ?"?{_NAMES}"?\s*', re.IGNORECASE)
-_QUOTED = re.compile(r'^"(.+)"$')
+_HEADER = re.compile(rf'[" ]*{_NAMES}"?[\t,; ][\t,;" ]*{_NAMES}[\t,;" ]*', re.IGNORECASE)
 
 
 def find_vocabulary(folder: Path) -> Path | None:
@@ -51,7 +48,7 @@ def read_vocabulary(path: Path, encoding: str, rows: int, needed: int) -> Vocabu
         labels, numbered = _from_lines(path, encoding, rows)
     if added := added_tokens_file(path):
         labels, numbered = labels | _from_json(added, encoding), True
-    checked_labels(list(labels.values()), path)
+    checked(list(labels.values()), list[str], path, NOT_LABELS)
     fitting = {row: labels[row] for row in sorted(labels) if row < rows}
     counts = f"{len(labels):,} labels for a matrix of {rows:,} rows."
     if not fitting:
@@ -80,13 +77,15 @@ def _from_lines(path: Path, encoding: str, rows: int) -> tuple[Vocabulary, bool]
     """The labels, and whether the file gave their ids."""
     lines = [line.rstrip("\r\n") for line in read_lines(path, encoding)]
     filled = [line for line in lines if line.strip(" \t")]
-    body = ["", *lines[1:]] if lines and _HEADER.fullmatch(lines[0]) else lines
+    body = lines.copy()
+    if filled and _HEADER.fullmatch(filled[0]):
+        body[lines.index(filled[0])] = ""
     if columns := _tab_columns(body, path) or _other_columns(body, path):
         return _from_columns(*columns, rows, path)
     # A blank line is a token only where the count shows it.
     if len(filled) != rows and len(lines) >= rows and not "".join(lines[rows:]).strip():
         filled = lines[:rows]
-    return dict(enumerate(_trimmed(filled))), False
+    return dict(enumerate(_trimmed(unquoted_column(filled)))), False
 
 
 def _trimmed(labels: Sequence[str]) -> Sequence[str]:
@@ -104,21 +103,24 @@ def _tab_columns(lines: list[str], path: Path) -> _Columns | None:
         if len(cells) != 2:
             message = f"expected a label and its id or score, but the cells here are {len(cells)}."
             raise EmbedlabError(message, path, number)
-    return [cells[0] for cells in rows.values()], [cells[1] for cells in rows.values()]
+    first, second = (unquoted_column([cells[n] for cells in rows.values()]) for n in (0, 1))
+    return first, second
 
 
 def _other_columns(lines: list[str], path: Path) -> _Columns | None:
     """Lines like `the 1061396`, `the,0` or `0 the`, if the labels differ without the numbers."""
-    lines = [line for line in lines if line.strip(" \t")]
     for mark, (pattern, side) in product(",; ", _LABEL_AND_NUMBER):
-        matches = [*takewhile(bool, map(re.compile(pattern.format(mark)).fullmatch, lines))]
-        if not 1 < len(matches) == len(lines):
+        rows = [line for line in lines if line.strip(f" \t{mark}")]
+        if all(row.endswith(mark) for row in rows):  # a spreadsheet's empty column
+            rows = [row[:-1] for row in rows]
+        matches = [*takewhile(bool, map(re.compile(pattern.format(mark)).fullmatch, rows))]
+        if not 1 < len(matches) == len(rows):
             continue
         labels = [match[side] for match in matches if match]
         if len(set(labels)) == len(labels):
             numbers = [match[3 - side] for match in matches if match]
             if mark != " ":
-                labels = [_QUOTED.sub(lambda m: m[1].replace('""', '"'), x) for x in labels]
+                labels = [*map(without_quotes, labels)]
             message = (
                 f"read as two columns, so the first label is {labels[0]!r}. "
                 "If the numbers are part of the labels, give those as a JSON list."
@@ -150,11 +152,11 @@ def _from_columns(
 
 def _from_json(path: Path, encoding: str) -> Vocabulary:
     """A list, a map from label to id, or the `tokenizer.json` of Hugging Face."""
-    content = parse_json("".join(read_lines(path, encoding, limit=MAX_JSON_CHARACTERS)), path)
+    content = read_json(path, encoding=encoding)
     added = {}
     if (inner := member(content, "model", "vocab")) is not None:
-        tokens = member(content, "added_tokens")
-        pairs = [(member(token, "content"), member(token, "id")) for token in tokens or ()]
+        tokens = members(member(content, "added_tokens")).values()
+        pairs = [(member(token, "content"), member(token, "id")) for token in tokens]
         content, added = inner, _by_id(pairs, path)
     if isinstance(content, list):  # a unigram model's entries are [piece, score]
         labels = (member(entry, 0) if isinstance(entry, list) else entry for entry in content)

@@ -1,0 +1,29 @@
+"""What all pictures share: a look that no `matplotlibrc` changes, and labels that stay text."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from matplotlib import style
+from matplotlib.figure import Figure
+
+_STYLE = {"text.parse_math": False, "savefig.dpi": 110, "savefig.bbox": "tight"}
+
+
+@contextmanager
+def drawing(path: Path, width: float, height: float) -> Iterator[Figure]:
+    """A figure of this size in inches, saved when the block ends. In it, `$x$` is no formula."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The font lacks some scripts. The tables beside a picture have every label.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        figure = Figure(figsize=(width, height))
+        yield figure
+        figure.savefig(path)
+
+
+def shortened(label: str, length: int) -> str:
+    """On one line, and without its middle if it is longer than `length`."""
+    if len(label) > length:
+        label = f"{label[: length // 2]}…{label[1 - length // 2 :]}"
+    return "".join(c if c.isprintable() else "·" for c in label)

@@ -174,7 +174,7 @@ def test_json_may_be_one_long_line(read):
         ("a.json", '[{"id": 0}]', ": document 1: .* 'paragraphs'"),
         ("a.json", spacy_json({"orth": "a"}, {}), ": .* sentence 1: token 2 needs its word"),
         ("a.json", spacy_json({"orth": "a", "tag": 3}), ": .* token 1 needs .* 'tag'"),
-        ("a.json", spacy_json({"orth": "\ud800"}), ": .* sentence 1: .* surrogates"),
+        ("a.json", spacy_json({"orth": "\ud800"}), ":1: this is not valid JSON"),
         ("a.jsonl", '{"words": ["a"]}\n' * 2, ": JSON lines are not read"),
         ("a.txt", "\n", ": found no sentences"),
     ],

@@ -1,73 +1,21 @@
-"""Reading and writing the files of an output folder. None of them can run code."""
+"""The manifest of an output folder: its kind, its format version and, of a model, checksums."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from tokenize import TokenError
-from typing import Any, Literal
+from typing import Any
 
 import google_crc32c
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PositiveInt
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.json_files import checked, read_json, write_json
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
 SEALED_KINDS = ("graph model", "tagger")
 """Their manifests vouch for every file. Data and exports are left for users to edit."""
 _ALTERED = "this is cut short or altered{}. Restore it, as with `dvc checkout`, or train again."
-
-
-def write_json(path: Path, content: Any) -> None:
-    text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False)
-    path.write_text(text + "\n", encoding="utf-8")
-
-
-def read_json(path: Path, shape: Any = Any) -> Any:
-    """The file's content, which must be of the type `shape`, such as `list[str]`."""
-    try:
-        return TypeAdapter(shape).validate_python(parse_json(path.read_bytes(), path), strict=True)
-    except ValidationError as error:
-        raise EmbedlabError(f"this is damaged ({error.errors()[0]['msg']}).", path) from None
-
-
-def parse_json(text: str | bytes, path: Path) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        line = getattr(error, "lineno", None)
-        raise EmbedlabError(f"this is not valid JSON ({error}).", path, line) from None
-
-
-class NotNumbersError(EmbedlabError):
-    """A sound `.npy` file of something else, such as text or pickled objects."""
-
-
-def read_array(path: Path, mode: Literal["c", "r"] = "c") -> NDArray[Any]:
-    """A `.npy` file of real numbers, mapped into memory. Changes never reach the file.
-
-    Mode `r` forbids changes, so the system sets no memory aside for them.
-    """
-    npy = np.lib.format
-    try:
-        with path.open("rb") as file:
-            short = npy.read_magic(file) == (1, 0)
-            *_, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(file)
-        if not np.can_cast(dtype, np.float64):
-            raise NotNumbersError(f"this is not a whole array of numbers: it holds {dtype}.", path)
-        with np.errstate(over="ignore"):  # in multiplying out the shape that a header claims
-            return np.asarray(npy.open_memmap(path, mode=mode))
-    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
-        raise EmbedlabError(f"this is not a whole array of numbers ({error}).", path) from None
-
-
-def read_floats(path: Path, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    array = read_array(path)
-    if array.shape != shape or array.dtype.kind != "f":
-        message = f"expected floats of shape {shape}, found {array.dtype} of shape {array.shape}."
-        raise EmbedlabError(message, path)
-    return np.ascontiguousarray(array, dtype=np.float32)
 
 
 def write_manifest(folder: Path, kind: str, **details: Any) -> None:
@@ -89,7 +37,8 @@ def kind_of(folder: Path) -> str | None:
     return str(manifest.get("kind")) if ours else None
 
 
-def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+def read_manifest(folder: Path, kind: str, **shapes: Any) -> dict[str, Any]:
+    """`shapes` gives the types of the entries that the caller relies on."""
     if not folder.exists():
         raise EmbedlabError("no such folder.", folder)
     found = kind_of(folder)
@@ -97,7 +46,8 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
         what = f"its kind is {found!r}" if found else f"it has no {MANIFEST} of embedlab's"
         raise EmbedlabError(f"expected a folder of kind {kind!r}, but {what}.", folder)
     manifest: dict[str, Any] = read_json(folder / MANIFEST)
-    if (version := manifest.get("format_version")) not in range(1, FORMAT_VERSION + 1):
+    version = checked(manifest.get("format_version"), PositiveInt, folder / MANIFEST)
+    if version > FORMAT_VERSION:
         message = (
             f"this is format version {version}, and this embedlab reads up to {FORMAT_VERSION}. "
             "Upgrade embedlab."
@@ -106,7 +56,18 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     if kind in SEALED_KINDS:
         for name, expected in _vouched_for(folder, manifest).items():
             _verify(folder / name, expected)
+    for key, shape in shapes.items():
+        checked(manifest.get(key), shape, folder / MANIFEST, f"its `{key}` is damaged")
     return manifest
+
+
+def listed_files(folder: Path, names: Iterable[str]) -> list[Path]:
+    """The files that a manifest names, which can only be those beside it."""
+    present = {path.name: path for path in folder.iterdir() if path.is_file()}
+    try:
+        return [present[name] for name in names]
+    except KeyError as error:
+        raise EmbedlabError(f"this lists {error}, which is missing.", folder / MANIFEST) from None
 
 
 def verify_file(path: Path) -> None:

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.blocks import write_array
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import read_array, read_manifest, write_manifest
+from embedlab.core.manifest import read_manifest, write_manifest
 from embedlab.core.mapped import streamed
+from embedlab.core.npy_files import read_array
 from embedlab.kge.labels import Labels
 from embedlab.kge.triples import Triples, distinct, is_among
 
@@ -58,7 +59,7 @@ class Graph:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = read_manifest(folder, "graph")
+        manifest = read_manifest(folder, "graph", weighted=bool, numbered=bool)
         labels = Labels.load(folder)
         train, valid, test = (labels.read_triples(folder / f"{name}.npy") for name in SPLITS)
         path = folder / "triple_weights.npy"

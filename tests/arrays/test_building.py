@@ -11,7 +11,7 @@ from embedlab import EmbedlabError
 from embedlab.arrays.building import from_tables, from_vectors
 from embedlab.arrays.settings import BuildSettings
 from embedlab.core.vectors import Vectors
-from fuzzing import survives
+from formats.fuzzing import survives
 
 ROWS = [(("oak", "red ash", "elm")[i % 3], i + 0.5, -i / 4) for i in range(30)]
 RIGHT = sorted([{"elm": 0, "oak": 1, "red ash": 2}[name], *rest] for name, *rest in ROWS)

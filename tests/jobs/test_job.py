@@ -123,6 +123,7 @@ def test_restricted_metrics_reach_mlflow_whatever_the_label(embedlab, client, sh
         ("shop.tsv --out m --dim 7", 1, "`dim` must be even"),
         ("shop.tsv --out m -S dim", 2, "write KEY=VALUE"),
         ("absent.tsv --out m", 1, "absent.tsv: no such file"),
+        ("\x1b[2J.tsv --out m", 1, r"\x1b[2J.tsv: no such file"),
         ("--out m", 2, "an input is missing"),
         ("--out m --params kge.x", 1, "params.yaml: No such file"),
     ],

@@ -3,6 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from embedlab.kge import read_graph
+from embedlab.kge.dglke import import_dglke
+from formats.fuzzing import survives
 from kge.graphs import write_dglke
 
 
@@ -16,6 +19,7 @@ IMPORT = "kge import saved --graph graph --out m"
 
 
 def test_the_older_config_layout(checkpoint, embedlab):
+    (checkpoint / "._my_TransE_l1_entity.npy").write_bytes(b"what macOS leaves in an archive")
     assert embedlab(IMPORT).status == 0
     rows = embedlab("kge predict m --head zed --relation knows --json").json["predictions"]
     assert [(row["label"], row["score"]) for row in rows] == [("amy", 5), ("zed", 2), ("bob", 0)]
@@ -26,6 +30,12 @@ def test_the_older_config_layout(checkpoint, embedlab):
     [
         (lambda f: (f / "config.json").unlink(), "not a DGL-KE checkpoint: it has no config.json"),
         (lambda f: (f / "config.json").write_text("{}"), "it has no model_name or model"),
+        (
+            lambda f: (f / "config.json").write_text(
+                '{"model": "TransE_l1", "emb_size": 2, "gamma": 1e39}'
+            ),
+            "gamma is not a finite number",
+        ),
         (lambda f: (f / "my_TransE_l1_relation.npy").unlink(), "one file ending in _relation.npy"),
         (
             lambda f: np.save(f / "my_TransE_l1_entity.npy", np.ones((4, 2))),
@@ -48,6 +58,11 @@ def test_refusals_say_which(checkpoint, embedlab, spoil, message):
     outcome = embedlab(IMPORT)
     assert outcome.status == 1
     assert message in outcome.err
+
+
+def test_a_damaged_config_gives_a_model_or_a_clean_error(checkpoint):
+    graph, config = read_graph("graph"), checkpoint / "config.json"
+    survives(lambda _: import_dglke(checkpoint, graph), config, config.read_bytes(), 200)
 
 
 def test_reference_checkpoints_evaluate_to_their_mrr(reference, embedlab):

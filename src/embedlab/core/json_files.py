@@ -10,9 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import MAX_JSON_BYTES
 from embedlab.core.text import read_lines
-
-MAX_JSON_BYTES = 2**30
 
 
 def write_json(path: Path, content: Any) -> None:

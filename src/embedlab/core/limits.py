@@ -18,6 +18,12 @@ MAX_GZIP_RATIO = 400
 MAX_SENTENCE_WORDS = 50_000
 MAX_CORPUS_COLUMNS = 100
 MAX_TENSOR_RANK = 32
+MAX_JSON_BYTES = 2**30
+MAX_PICKLE_BYTES = 2**28
+"""Of all that is not a tensor's values."""
+MAX_DIM = 1_000_000
+MAX_RECORD_BYTES = 2**28
+MAX_VOCABULARY_BYTES = 2**28
 
 
 def require_memory(size: float, path: Path) -> None:

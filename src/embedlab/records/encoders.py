@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import MAX_VOCABULARY_BYTES
 from embedlab.records.id_rows import IdRows, Ids, Texts, texts
 
 RESERVED = ("<pad>", "<EOS>")
 EOS = RESERVED.index("<EOS>")
 UNKNOWN_SPELLINGS = ("<UNK>", "UNK", "<unk>")
-MAX_VOCABULARY_BYTES = 2**28
 
 Text = str | Sequence[str]
 """Running text, or its words. A word may hold spaces, and is still one id to the token encoder."""

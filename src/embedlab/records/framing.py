@@ -10,8 +10,6 @@ import google_crc32c
 
 from embedlab.records.settings import Compression
 
-MAX_RECORD_BYTES = 256 << 20
-
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")
 _HEADER_BYTES = _LENGTH.size + _CHECKSUM.size
 _FRAME_BYTES = _HEADER_BYTES + _CHECKSUM.size

@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import MAX_DIM
 from embedlab.core.memory import free_memory, size_text
 from embedlab.core.vectors import Vectors
-
-MAX_DIM = 1_000_000
 
 _SHARE_OF_MEMORY = 0.8
 """The rest is for growing, and for the block being read."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from embedlab.core.delimited import unquoted
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.text import label_text
 
@@ -15,22 +16,14 @@ NOT_IN_CELL = re.compile(r"[\x00-\x1f]|^\ufeff|^\s*$")
 """What it cannot hold between tabs."""
 
 NOT_LABELS = "expected a list of labels"
-_QUOTED = re.compile(r'^"(.+)"$')
 
 MAX_SUGGESTED_FROM = 200_000
 
 
-def without_quotes(cell: str) -> str:
-    return _QUOTED.sub(lambda match: match[1].replace('""', '"'), cell)
-
-
 def unquoted_column(cells: list[str]) -> list[str]:
     """Quotes around every cell are a spreadsheet's. Around only some, they belong to the label."""
-    return (
-        [*map(without_quotes, cells)]
-        if len(cells) > 1 and all(map(_QUOTED.match, cells))
-        else cells
-    )
+    bare = [*map(unquoted, cells)]
+    return bare if len(cells) > 1 and all(bare) and all(map(str.__ne__, bare, cells)) else cells
 
 
 def respelt(labels: Sequence[str], unfit: re.Pattern[str], *, distinct: bool) -> list[str]:

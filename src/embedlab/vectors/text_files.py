@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.limits import MAX_DIM
 from embedlab.core.text import not_text, open_bytes, read_lines
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.array_files import as_float32
-from embedlab.vectors.growing import MAX_DIM, GrowingVectors, check_width
+from embedlab.vectors.growing import GrowingVectors, check_width
 
 MAX_LINE_BYTES = 64 * MAX_DIM
 BLOCK_BYTES = 2**20

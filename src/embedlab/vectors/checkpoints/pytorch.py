@@ -18,13 +18,12 @@ from numpy.typing import NDArray
 from pydantic import Field, TypeAdapter, ValidationError
 
 from embedlab.core.errors import EmbedlabError, damaged
+from embedlab.core.limits import MAX_PICKLE_BYTES
 from embedlab.vectors.array_files import as_float32
 from embedlab.vectors.checkpoints import pickles
 from embedlab.vectors.checkpoints.matrices import Matrices, Matrix, is_matrix
 from embedlab.vectors.checkpoints.pickles import Inert, Persistent, members
 
-MAX_PICKLE_BYTES = 2**28
-"""Of all that is not a tensor's values."""
 MAX_DEPTH = 64
 """Tensors that are nested deeper are not found."""
 

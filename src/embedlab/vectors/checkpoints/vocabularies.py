@@ -7,11 +7,12 @@ from itertools import product, takewhile
 from pathlib import Path
 from typing import Any
 
+from embedlab.core.delimited import unquoted
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.json_files import checked, read_json
 from embedlab.core.text import read_lines
 from embedlab.vectors.checkpoints.pickles import member, members
-from embedlab.vectors.labels import NOT_LABELS, unquoted_column, without_quotes
+from embedlab.vectors.labels import NOT_LABELS, unquoted_column
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ def _other_columns(lines: list[str], path: Path) -> _Columns | None:
         if len(set(labels)) == len(labels):
             numbers = [match[3 - side] for match in matches if match]
             if mark != " ":
-                labels = [*map(without_quotes, labels)]
+                labels = [unquoted(label) or label for label in labels]
             message = (
                 f"read as two columns, so the first label is {labels[0]!r}. "
                 "If the numbers are part of the labels, give those as a JSON list."

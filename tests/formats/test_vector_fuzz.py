@@ -9,8 +9,8 @@ from embedlab.core.tensorflow import import_tensorflow
 from embedlab.records.examples import serialised
 from embedlab.records.framing import write_shard
 from embedlab.records.reading import read_shard
-from formats.samples import SAMPLES, extracted
-from fuzzing import mutations, survives
+from formats.fuzzing import mutations, survives
+from formats.vector_readers import SAMPLES, extracted
 from vectors.test_checkpoints import save, weights
 
 TRIALS = 32 * int(os.environ.get("EMBEDLAB_FUZZ", "1"))

@@ -81,8 +81,8 @@ CASES = {
 def refusals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("limits")
     environment = os.environ | {"OMP_NUM_THREADS": "1"}  # each thread's stack counts as heap
-    done = subprocess.run([sys.executable, __file__], cwd=folder, env=environment, check=False)
-    assert done.returncode == 0
+    command = [sys.executable, "-m", "formats.test_text_limits", folder]
+    subprocess.run(command, cwd=Path(__file__).parents[1], env=environment, check=True)
     return json.loads((folder / "refusals.json").read_text())
 
 
@@ -106,7 +106,7 @@ def test_a_gzip_file_is_refused_if_nothing_could_hold_it(tmp_path):
 
 def refusal(reader, name, make):
     from embedlab import EmbedlabError
-    from readers import READERS
+    from formats.text_readers import READERS
 
     path = Path(name)
     if make.__code__.co_argcount:
@@ -122,6 +122,7 @@ def refusal(reader, name, make):
 
 
 if __name__ == "__main__":
+    os.chdir(sys.argv[1])
     resource.setrlimit(resource.RLIMIT_DATA, (HEAP, HEAP))
     found = {name: refusal(*case[:3]) for name, case in CASES.items()}
     Path("refusals.json").write_text(json.dumps(found))

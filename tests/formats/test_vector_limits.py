@@ -23,7 +23,7 @@ from embedlab.core.manifest import write_manifest
 from embedlab.kge.labels import Labels
 from embedlab.records.framing import checksum
 from embedlab.vectors import growing
-from formats.samples import SAMPLES
+from formats.vector_readers import SAMPLES
 
 
 def npy(header):

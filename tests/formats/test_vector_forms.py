@@ -8,7 +8,7 @@ import pytest
 
 from embedlab import EmbedlabError
 from embedlab.core.tensorflow import import_tensorflow
-from formats.samples import LABELS, MATRIX, SAMPLES, TABLE, extracted, inspected, write
+from formats.vector_readers import LABELS, MATRIX, SAMPLES, TABLE, extracted, inspected, write
 
 ODD_NAME = "my déjà 東京 [v2] *? $HOME 100%20 'a' \"b\" #c; s3:"
 FORMS = {

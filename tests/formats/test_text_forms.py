@@ -6,8 +6,8 @@ import re
 import pytest
 
 from embedlab import EmbedlabError
-from fuzzing import survives
-from readers import READERS
+from formats.fuzzing import survives
+from formats.text_readers import READERS
 
 
 def cells(change, mark="\t"):

@@ -65,7 +65,7 @@ def _mutate(data: bytes, rng: random.Random) -> bytes:
 
 
 def mutations(data: bytes, count: int, seed: int = 0) -> Iterator[bytes]:
-    """``count`` copies of ``data``, each with one to three changes."""
+    """`count` copies of `data`, each with one to three changes."""
     rng = random.Random(seed)
     for _ in range(count):
         mutated = data
@@ -75,7 +75,7 @@ def mutations(data: bytes, count: int, seed: int = 0) -> Iterator[bytes]:
 
 
 def survives(read: Callable[[Path], object], path: Path, data: bytes, count: int) -> None:
-    """Check that ``read(path)`` reads ``data``, and raises only EmbedlabError for its mutations."""
+    """Check that `read(path)` reads `data`, and raises only EmbedlabError for its mutations."""
     path.write_bytes(data)
     read(path)
     for mutated in mutations(data, count):

@@ -5,10 +5,16 @@ import torch
 from embedlab.core.errors import EmbedlabError
 
 
-def find_device(name: str) -> torch.device:
-    """The device called `name`, with its index. `auto` is a GPU if there is one, else the CPU."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
+def device_name(setting: str) -> str:
+    """`auto` is a GPU if there is one, else the CPU. Asking takes no memory on any GPU."""
+    if setting == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    return setting
+
+
+def find_device(setting: str) -> torch.device:
+    """The device that `setting` names, with its index, once it has been seen to work."""
+    name = device_name(setting)
     try:
         probe = torch.zeros(1, device=name)
         probe.item()

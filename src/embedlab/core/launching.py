@@ -3,14 +3,13 @@
 import logging
 import multiprocessing
 import os
-import signal
 import socket
 import sys
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -20,12 +19,15 @@ from torch.distributed import FileStore, PrefixStore  # type: ignore[attr-define
 from torch.distributed.rendezvous import rendezvous
 
 from embedlab.core.atomic import scratch_folder
-from embedlab.core.devices import find_device
+from embedlab.core.devices import device_name, find_device
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.group import ALONE, LOST, Group, RankLostError
+from embedlab.core.processes import share_of_threads, spawned
 
 SILENCE_SECONDS = 40.0
 """A rank that gives no sign of life for this long counts as dead."""
+_BEATS = 20
+"""The signs of life that it gives in that time."""
 
 
 @contextmanager
@@ -51,20 +53,26 @@ def ranks(count: int, device: str, follow: Callable[[Group], None]) -> Iterator[
         yield ALONE
 
 
-def _own_device(name: str, place: int, neighbours: int) -> torch.device:
-    """Each rank on a machine gets a GPU of its own, which `cuda` then stands for."""
-    if (device := find_device(name)).type != "cuda":
+def _own_device(setting: str, place: int, neighbours: int) -> torch.device:
+    """Each rank on a machine gets a GPU of its own, which `cuda` then stands for.
+
+    No other GPU is tried, since each process that touches one takes hundreds of MB of it.
+    """
+    if not (name := device_name(setting)).startswith("cuda"):
         return torch.device("cpu")
-    if neighbours > 1 and (":" in name or neighbours > torch.cuda.device_count()):
+    gpus = torch.cuda.device_count()
+    if gpus and neighbours > 1 and (":" in name or neighbours > gpus):
         raise EmbedlabError(
             f"{neighbours} ranks on one machine need a GPU each, and `device: cuda` with no "
-            f"number. This one has {torch.cuda.device_count()}. Or use `device: cpu`."
+            f"number. This one has {gpus}. Or use `device: cpu`."
         )
-    return device if ":" in name else find_device(f"cuda:{place}")
+    return find_device(name if ":" in name or not gpus else f"cuda:{place}")
 
 
 @contextmanager
-def _joined(group: Group, store: Any, device: torch.device) -> Iterator[None]:
+def _joined(
+    group: Group, store: Any, device: torch.device, followers: Sequence[Connection] = ()
+) -> Iterator[None]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     distributed.init_process_group(
@@ -78,7 +86,7 @@ def _joined(group: Group, store: Any, device: torch.device) -> Iterator[None]:
         # The leader may hash or copy files for hours, so waiting long is no sign of a death.
         group.device, group.handle = str(device), distributed.new_group(timeout=timedelta(days=1))
         group.any(False)
-        with _watching(group, store):
+        with _watching(group, store, followers):
             if not group.leads:
                 logging.disable(logging.WARNING)  # the leader says the same
             yield
@@ -92,22 +100,24 @@ def _joined(group: Group, store: Any, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def _watching(group: Group, store: Any) -> Iterator[None]:
+def _watching(group: Group, store: Any, followers: Sequence[Connection]) -> Iterator[None]:
     """End this process if any rank falls silent. A machine that is cut off closes no connection."""
-    done, heard_at = threading.Event(), time.monotonic()
+    # Counted and not timed, so that ranks that were all suspended, as by Ctrl-Z, carry on.
+    done, missed = threading.Event(), 0
 
     def listen() -> None:
-        nonlocal heard_at
+        nonlocal missed
         with suppress(RuntimeError):  # the store has gone
-            while not done.wait(SILENCE_SECONDS / 20):
+            while not done.wait(SILENCE_SECONDS / _BEATS):
                 beats = [store.add(f"beats/{r}", int(r == group.rank)) for r in range(group.size)]
                 if all(count > before for count, before in zip(beats, seen, strict=True)):
-                    seen[:], heard_at = beats, time.monotonic()
+                    seen[:], missed = beats, 0
 
     def judge() -> None:  # apart, since asking the store may never return
-        while not done.wait(SILENCE_SECONDS / 20):
-            if time.monotonic() - heard_at > SILENCE_SECONDS:
-                print(f"error: {LOST}", file=sys.stderr, flush=True)
+        nonlocal missed
+        while not done.wait(SILENCE_SECONDS / _BEATS):
+            if (missed := missed + 1) > _BEATS:
+                print(f"error: {_complaint(followers) or LOST}", file=sys.stderr, flush=True)
                 for child in multiprocessing.active_children():
                     child.kill()
                 os._exit(1)  # the main thread is waiting where no exception reaches it
@@ -126,23 +136,14 @@ def _watching(group: Group, store: Any) -> Iterator[None]:
 
 @contextmanager
 def _leading(count: int, device: str, follow: Callable[[Group], None]) -> Iterator[Group]:
-    context, own = multiprocessing.get_context("spawn"), _own_device(device, 0, count)
-    threads = max(1, torch.get_num_threads() // count)
+    own, threads = _own_device(device, 0, count), share_of_threads(count)
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
         stack.enter_context(_on_loopback())
         path = str(stack.enter_context(scratch_folder()) / "store")
-        pipes = []
-        for rank in range(1, count):
-            ours, theirs = context.Pipe(duplex=False)
-            arguments = (Group(rank, count, count), path, device, threads, follow, theirs)
-            process = context.Process(target=_follow, args=arguments, daemon=True)
-            process.start()
-            stack.callback(process.join)
-            stack.callback(process.kill)
-            theirs.close()
-            pipes.append(stack.enter_context(ours))
+        works = (partial(_follow, Group(r, count, count), path, device, follow) for r in range(1, count))
+        pipes = [stack.enter_context(spawned(work, threads)) for work in works]
         try:
             for pipe in pipes:
                 pipe.recv()
@@ -150,26 +151,17 @@ def _leading(count: int, device: str, follow: Callable[[Group], None]) -> Iterat
             raise EmbedlabError("a rank died as it started, perhaps for lack of memory.") from None
         group = Group(0, count, count)
         try:
-            with _joined(group, FileStore(path, -1), own):
+            with _joined(group, FileStore(path, -1), own, pipes):
                 yield group
         except RankLostError:
-            for pipe in pipes:
-                with suppress(EOFError):
-                    if pipe.poll(1):
-                        raise EmbedlabError(pipe.recv()) from None
+            if complaint := _complaint(pipes):
+                raise EmbedlabError(complaint) from None
             raise
 
 
 def _follow(
-    group: Group,
-    path: str,
-    device: str,
-    threads: int,
-    follow: Callable[[Group], None],
-    leader: Connection,
+    group: Group, path: str, device: str, follow: Callable[[Group], None], leader: Connection
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the leader decides when to stop
-    torch.set_num_threads(threads)
     own = _own_device(device, group.rank, group.size)
     leader.send("ready")
     try:
@@ -180,6 +172,15 @@ def _follow(
     except (EmbedlabError, OSError, MemoryError) as error:
         with suppress(OSError):
             leader.send(f"rank {group.rank}: {error}")
+
+
+def _complaint(followers: Sequence[Connection]) -> str | None:
+    """What a rank that this one started gave as its reason to stop."""
+    for pipe in followers:
+        with suppress(EOFError, ConnectionError):
+            if pipe.poll(1):
+                return str(pipe.recv())
+    return None
 
 
 @contextmanager

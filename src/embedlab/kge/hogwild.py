@@ -1,9 +1,7 @@
 """Several processes that train one table without locks."""
 
 import itertools
-import multiprocessing
 import pickle
-import signal
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.connection import Connection, wait
@@ -19,6 +17,7 @@ from embedlab.core.errors import EmbedlabError
 from embedlab.core.fitting import Work
 from embedlab.core.manifest import read_array
 from embedlab.core.mapped import WINDOW_BYTES, streamed
+from embedlab.core.processes import share_of_threads, spawned
 from embedlab.kge.batches import Sampler
 from embedlab.kge.recipes import Recipe
 from embedlab.kge.stepping import Stepper
@@ -65,21 +64,12 @@ def hogwild(
     workers: int, weights: Weights, sampler: Sampler, recipe: Recipe, engine: str | None
 ) -> Iterator[Crew]:
     """The tables are shared through ordinary files: a container's `/dev/shm` is often 64 MB."""
-    context = multiprocessing.get_context("spawn")
-    threads = max(1, torch.get_num_threads() // workers)
+    threads = share_of_threads(workers)
     with ExitStack() as stack:
         with scratch_folder() as folder:
             _share(weights, folder)
-            packed, pipes = _pack(sampler, folder), []
-            for _ in range(workers):
-                ours, theirs = context.Pipe()
-                process = context.Process(target=_work, args=(theirs, threads), daemon=True)
-                process.start()
-                stack.callback(process.join)
-                stack.callback(process.kill)
-                # With this copy closed, a worker's death ends the pipe, so no wait is endless.
-                theirs.close()
-                pipes.append(stack.enter_context(ours))
+            packed = _pack(sampler, folder)
+            pipes = [stack.enter_context(spawned(_work, threads)) for _ in range(workers)]
             for pipe in pipes:
                 with _noticing_death():
                     pipe.send((folder, weights.model, weights.reciprocal, packed, recipe, engine))
@@ -123,15 +113,12 @@ def _mapped(folder: Path) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
     return {name: mapped(name) for name in names}, {name: mapped(f"{name}_state") for name in names}
 
 
-def _work(pipe: Connection, threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
-    torch.set_num_threads(threads)
+def _work(pipe: Connection) -> None:
     with suppress(EOFError, ConnectionError):  # the parent has gone
         folder, model, reciprocal, packed, recipe, engine = pipe.recv()
         tensors, state = _mapped(folder)
-        weights = Weights(
-            model, tensors["entities"], tensors["relations"], tensors["scale"], reciprocal
-        )
+        entities, relations, scale = tensors.values()
+        weights = Weights(model, entities, relations, scale, reciprocal)
         stepper = Stepper(weights, _unpack(packed, folder), recipe, engine, state)
         pipe.send(Work(0.0, 0))
         while True:

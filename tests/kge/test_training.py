@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from embedlab import EmbedlabError
+from embedlab.core import fitting
 from embedlab.kge import TrainSettings, evaluate, read_graph, train
 from embedlab.kge.settings import MODEL_NAMES
 from kge.graphs import write_shop
@@ -122,6 +123,26 @@ def test_a_stopped_training_ends_as_an_unbroken_one(graph, tmp_path, settings, c
         model = fit(graph, reporter=resumed, **options)
     assert "Resuming after epoch 4" in caplog.text
     assert same_bytes(model, fit(graph, reporter=unbroken, patience=99, **settings))
+    assert resumed.points == unbroken.points
+
+
+@pytest.mark.parametrize("averaging", [0, 0.3])
+def test_a_long_epoch_resumes_from_within(graph, tmp_path, monkeypatch, caplog, averaging):
+    class Stopping(Curves):
+        def progress(self, task, done, total):
+            if done > total / 4:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "LONG_EPOCH_SECONDS", 0)
+    options = {"epochs": 2, "batch_size": 16, "checkpoint_seconds": 0, "averaging": averaging}
+    options["init_from"] = fit(graph, epochs=1)
+    with pytest.raises(KeyboardInterrupt):
+        fit(graph, reporter=Stopping(), checkpoints=tmp_path, **options)
+    resumed, unbroken = Curves(), Curves()
+    with caplog.at_level("INFO", "embedlab"):
+        model = fit(graph, reporter=resumed, checkpoints=tmp_path, **options)
+    assert "Resuming within epoch 1" in caplog.text
+    assert same_bytes(model, fit(graph, reporter=unbroken, **options))
     assert resumed.points == unbroken.points
 
 

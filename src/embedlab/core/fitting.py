@@ -19,6 +19,9 @@ from embedlab.core.tensors import copy_into, pieces, spare_like
 
 log = logging.getLogger(__name__)
 
+LONG_EPOCH_SECONDS = 600.0
+"""Within an epoch, checkpoints are at least this far apart. Large tables are slow to write."""
+
 
 class Work(NamedTuple):
     """Some batches' worth of training."""
@@ -26,6 +29,8 @@ class Work(NamedTuple):
     loss: float
     """Summed over the examples."""
     examples: int
+    resumable: bool = False
+    """Whether the trainee's `state` holds its place in the epoch, so a checkpoint may follow."""
 
 
 class Trainee(Protocol):
@@ -61,6 +66,9 @@ class Schedule:
 @dataclass
 class _History:
     points: list[Metrics] = field(default_factory=list)
+    epoch_loss: float = 0.0
+    epoch_examples: int = 0
+    """So far, in the epoch after the last of `points`."""
     examples: int = 0
     seconds: float = 0.0
     """In the training loop, without validation."""
@@ -104,7 +112,7 @@ class _Fitting:
         self.checkpoint = Checkpoint(checkpoints, group) if checkpoints else None
         self.best = {name: spare_like(t, checkpoints) for name, t in trainee.weights().items()}
         self.history = self._resume()
-        if schedule.validate_start and not self.history.points:
+        if schedule.validate_start and not self.history.examples:
             self.history.start_score = trainee.validate()[0]
             self._keep()
         self.saved_at = time.perf_counter()
@@ -123,7 +131,8 @@ class _Fitting:
             self.reporter.metrics(point, epoch)
             if last or history.misses >= schedule.patience:
                 break
-            self._save_if_due()
+            if self.group.any(self._unsaved_for(schedule.checkpoint_seconds)):
+                self._save()
         total = schedule.epochs * self.trainee.examples_per_epoch
         self.reporter.progress("training", total, total)
         if history.best_epoch == 0:
@@ -140,21 +149,29 @@ class _Fitting:
         }
 
     def _train(self, epoch: int) -> Metrics:
-        size = self.trainee.examples_per_epoch
-        loss, examples, start = 0.0, 0, time.perf_counter()
+        history, size, start = self.history, self.trainee.examples_per_epoch, time.perf_counter()
+        interval = max(self.schedule.checkpoint_seconds, LONG_EPOCH_SECONDS)
         with closing(self.trainee.train_epoch(epoch)) as works:
             for work in works:
-                more_loss, more_examples = self.group.total(*work)
-                loss, examples = loss + more_loss, examples + int(more_examples)
+                due = work.resumable and self._unsaved_for(interval)
+                loss, examples, ranks_due = self.group.total(work.loss, work.examples, due)
                 if not math.isfinite(loss):
                     raise _diverged(epoch)
-                done = (epoch - 1) * size + min(examples, size)
+                history.epoch_loss += loss
+                history.epoch_examples += int(examples)
+                history.examples += int(examples)
+                done = (epoch - 1) * size + min(history.epoch_examples, size)
                 self.reporter.progress("training", done, self.schedule.epochs * size)
                 if self._out_of_time():
                     break
-        self.history.seconds += time.perf_counter() - start
-        self.history.examples += examples
-        return {"train/loss": loss / max(examples, 1)}
+                if ranks_due:
+                    history.seconds += time.perf_counter() - start
+                    self._save()
+                    start = time.perf_counter()
+        history.seconds += time.perf_counter() - start
+        point = {"train/loss": history.epoch_loss / max(history.epoch_examples, 1)}
+        history.epoch_loss, history.epoch_examples = 0.0, 0
+        return point
 
     def _validate(self, epoch: int) -> Metrics:
         weights, history = self.trainee.weights(), self.history
@@ -190,18 +207,21 @@ class _Fitting:
             for name, tensor in named.items()
         }
 
-    def _save_if_due(self) -> None:
-        now = time.perf_counter()
-        due = self.group.any(now - self.saved_at >= self.schedule.checkpoint_seconds)
-        if self.checkpoint and due:
-            self.history.elapsed = now - self.started_at
+    def _unsaved_for(self, seconds: float) -> bool:
+        return time.perf_counter() - self.saved_at >= seconds
+
+    def _save(self) -> None:
+        if self.checkpoint:
+            self.history.elapsed = time.perf_counter() - self.started_at
             self.checkpoint.save(self._tensors(), asdict(self.history))
             self.saved_at = time.perf_counter()
 
     def _resume(self) -> _History:
         notes = self.checkpoint.restore(self._tensors()) if self.checkpoint else None
         history = _History(**notes or {})
-        if history.points:
+        if history.epoch_examples:
+            log.info("Resuming within epoch %d.", len(history.points) + 1)
+        elif history.points:
             log.info("Resuming after epoch %d.", len(history.points))
         for epoch, point in enumerate(history.points, start=1):
             self.reporter.metrics(point, epoch)

@@ -27,17 +27,14 @@ from embedlab.kge.weights import Weights
 class Crew:
     """Worker processes, and the weights and optimiser state that they share with this one."""
 
-    def __init__(
-        self, pipes: list[Connection], stretches: int, weights: Weights, state: dict[str, Tensor]
-    ) -> None:
-        self._pipes, self._stretches = pipes, stretches
-        self.weights, self.state = weights, state
+    def __init__(self, pipes: list[Connection], weights: Weights, state: dict[str, Tensor]) -> None:
+        self._pipes, self.weights, self.state = pipes, weights, state
 
-    def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
-        stretches, busy = iter(range(self._stretches)), []
+    def train(self, epoch: int, stretches: range) -> Generator[Work, None, None]:
+        waiting, busy = iter(stretches), []
 
         def assign(pipe: Connection) -> None:
-            if (stretch := next(stretches, None)) is not None:
+            if (stretch := next(waiting, None)) is not None:
                 with _noticing_death():
                     pipe.send((epoch, stretch))
                 busy.append(pipe)
@@ -78,7 +75,7 @@ def hogwild(
             tensors, state = _mapped(folder)
         # The files are deleted but still mapped, so not even a kill leaves them behind.
         weights = weights.with_tensors(**tensors)  # the first copy can go
-        yield Crew(pipes, sampler.stretches, weights, state)
+        yield Crew(pipes, weights, state)
 
 
 def _pack(sampler: Sampler, folder: Path) -> bytes:

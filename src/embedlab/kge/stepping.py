@@ -50,9 +50,8 @@ class Stepper:
             return own
         return ShardedTable(own, group) if name == "entities" else MirroredTable(own, group)
 
-    def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
-        for stretch in range(self._sampler.stretches):
-            yield self.train_stretch(epoch, stretch)
+    def train(self, epoch: int, stretches: range) -> Generator[Work, None, None]:
+        return (self.train_stretch(epoch, stretch) for stretch in stretches)
 
     def train_stretch(self, epoch: int, stretch: int) -> Work:
         batches = list(self._sampler.batches(epoch, stretch))

@@ -149,6 +149,9 @@ class _Trainee:
     ) -> None:
         self._steps, self._averaging, self._engine = steps, recipe.averaging, settings.engine
         self.examples_per_epoch = sampler.examples
+        self._stretches = sampler.stretches
+        self._place = torch.tensor([0, 1])
+        """The share of the epoch that is done, as a fraction. Ranks set a stretch's length."""
         self.result = live = steps.weights
         if recipe.averaging:
             copies = (copy_into(spare_like(t, folder), t) for t in live.tensors().values())
@@ -163,13 +166,16 @@ class _Trainee:
 
     def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
         live = self._steps.weights
-        before = live.group.sent_bytes
+        before, stretches = live.group.sent_bytes, self._stretches
+        first = int(stretches * self._place[0] // self._place[1])
         try:
-            with closing(self._steps.train_epoch(epoch)) as works:
-                for work in works:
+            with closing(self._steps.train(epoch, range(first, stretches))) as works:
+                for done, work in enumerate(works, start=first + 1):
                     self.traffic[1] += work.examples
-                    yield work
+                    self._place.copy_(torch.tensor([done, stretches]))
+                    yield work._replace(resumable=done < stretches)
         finally:
+            self._place[0] = 0
             self.traffic[0] += live.group.sent_bytes - before
             for name, tensor in live.tensors().items() if self._averaging else ():
                 for mean, now in pieces(self.result.tensors()[name], tensor):
@@ -188,4 +194,5 @@ class _Trainee:
 
     def state(self) -> Mapping[str, Tensor]:
         sums = {f"{name}_sums": tensor for name, tensor in self._steps.state.items()}
-        return sums | (self._steps.weights.tensors() if self._averaging else {})
+        live = self._steps.weights.tensors() if self._averaging else {}
+        return sums | live | {"place": self._place}

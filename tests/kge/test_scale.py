@@ -203,6 +203,15 @@ def test_predictions_are_the_same_in_small_blocks(monkeypatch):
     assert model.predict(head="e1", relation="r2", top=12) == whole
 
 
+def test_a_large_table_is_rounded_in_pieces_by_its_whole_range(monkeypatch):
+    monkeypatch.setattr(tensors, "SPARE_BYTES", 0)
+    monkeypatch.setattr(tensors, "PIECE_BYTES", 100)
+    model = random_model(GRAPH, "distmult")
+    model.weights.entities[-1, 0] = 3.0  # two bits for the whole part, and five for the rest
+    expected = (model.weights.entities * 32).round() / 32
+    assert torch.equal(model.quantised(8).weights.entities, expected)
+
+
 def test_training_never_ends_worse_than_the_model_it_started_from(tmp_path):
     graph = read_graph(write_shop(tmp_path / "shop.tsv"))
     earlier = train(graph, TrainSettings(dim=16, epochs=10))

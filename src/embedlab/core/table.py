@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from embedlab.core import table_kernels
-from embedlab.core.jit import Floats, Ids
+from embedlab.core.jit import Ids
 from embedlab.core.table_kernels import EPSILON
+from embedlab.core.tensors import as_matrix
 
 
 class Loan(NamedTuple):
@@ -40,8 +41,7 @@ class EmbeddingTable:
         loss(rows).backward()
         table.step(learning_rate=0.1)
 
-    `weights` is float32 [rows, dim] and is trained in place. `state` [rows] sums each row's mean
-    squared gradient. With `compiled`, a table on the CPU is updated by a threaded kernel.
+    With `compiled`, a table on the CPU is updated by a threaded kernel.
     """
 
     def __init__(
@@ -50,7 +50,9 @@ class EmbeddingTable:
         if weights.ndim != 2 or weights.dtype != torch.float32 or not weights.is_contiguous():
             raise ValueError("weights must be a contiguous float32 tensor of shape [rows, dim]")
         self.weights = weights.detach()
+        """float32 [rows, dim]: the tensor that was given, trained in place."""
         self.state = self.weights.new_zeros(len(weights)) if state is None else state
+        """[rows]: the sum of each row's mean squared gradients. Pass it back to carry on."""
         self._compiled = compiled and weights.device.type == "cpu"
         self._lent: list[tuple[Tensor, Tensor]] = []
 
@@ -88,7 +90,7 @@ class EmbeddingTable:
                 self.weights.numpy(),
                 self.state.numpy(),
                 np.concatenate([part.cpu().numpy().ravel() for part in ids], dtype=np.int64),
-                tuple(map(_matrix, gradients)),
+                tuple(map(as_matrix, gradients)),
                 float(learning_rate),
             )
             return
@@ -108,14 +110,10 @@ class EmbeddingTable:
             return self._added(flat.to(self.weights.device), gradients, rows)
         total = np.zeros((rows, self.weights.shape[1]), np.float32)
         for part, gradient in zip(places, gradients, strict=True):
-            table_kernels.add_rows(total, part.ravel(), _matrix(gradient))
+            table_kernels.add_rows(total, part.ravel(), as_matrix(gradient))
         return torch.from_numpy(total)
 
     def _added(self, places: Tensor, gradients: Sequence[Tensor], rows: int) -> Tensor:
         dim, device = self.weights.shape[1], self.weights.device
         parts = [part.detach().reshape(-1, dim).to(device) for part in gradients]
         return self.weights.new_zeros(rows, dim).index_add_(0, places, torch.cat(parts))
-
-
-def _matrix(rows: Tensor) -> Floats:
-    return np.ascontiguousarray(rows.detach().cpu().numpy()).reshape(-1, rows.shape[-1])

@@ -16,6 +16,11 @@ SPARE_BYTES = 2**26
 """A spare copy of a tensor that is larger than this lies in a file."""
 
 
+def as_matrix(rows: Tensor) -> NDArray[np.float32]:
+    """Rows [..., dim] as a kernel takes them: [n, dim], contiguous, and a view if they can be."""
+    return np.ascontiguousarray(rows.numpy(force=True)).reshape(-1, rows.shape[-1])
+
+
 def piece_rows(tensor: Tensor) -> int:
     return max(1, PIECE_BYTES // (tensor.shape[1:].numel() * tensor.element_size() or 1))
 

@@ -73,7 +73,8 @@ class Sampler:
         )
         self.stretches = self._shuffler.stretches
         # Drawing a mask would cost more than a step, so each batch gets a window of these.
-        draws = np.random.default_rng(seed).random(2 * batch_size * recipe.dim, dtype=np.float32)
+        size = 2 * batch_size * recipe.dim if recipe.dropout else 0
+        draws = np.random.default_rng(seed).random(size, dtype=np.float32)
         self._masks = ((draws >= recipe.dropout) / (1 - recipe.dropout)).astype(np.float32)
 
     def batches(self, epoch: int, stretch: int) -> Iterator[Batch]:

@@ -79,6 +79,8 @@ class _InBlocks(torch.autograd.Function):
 
 
 class Dot(Comparator):
+    """The dot product."""
+
     twin = Twin.DOT
     is_distance = False
 
@@ -90,6 +92,8 @@ class Dot(Comparator):
 
 
 class L1(Comparator):
+    """The summed sizes of the differences."""
+
     twin = Twin.L1
 
     def pairs(self, queries: Tensor, candidates: Tensor) -> Tensor:
@@ -102,6 +106,8 @@ class L1(Comparator):
 
 
 class L2(Comparator):
+    """The Euclidean distance, not squared."""
+
     twin = Twin.L2
 
     def pairs(self, queries: Tensor, candidates: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from embedlab.core.devices import find_device
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.fingerprints import fingerprint
 from embedlab.core.reporter import SILENT, Metrics, Reporter, metric_word, prefixed
 from embedlab.kge.engines import engine_for
@@ -31,9 +31,12 @@ _SLOW_SCORES = 10**10
 
 @dataclass(frozen=True)
 class Evaluation:
+    """What `evaluate` found."""
+
     metrics: Metrics
+    """By name, such as `test/mrr`."""
     by_relation: list[dict[str, Any]]
-    """A row for each split, relation and direction. A relation of None stands for all."""
+    """The metrics for each `split`, `relation` and `direction`. A relation of None is all."""
     fingerprints: dict[str, str]
     """Of the triples that were ranked, under the prefix of their metrics."""
 
@@ -58,6 +61,8 @@ def evaluate(
     `sample_queries` keep to fixed samples of that size. Each changes the metrics' names, so that
     they are never mistaken for the full figures.
     """
+    if unknown := [name for name in splits if name not in SPLITS]:
+        raise EmbedlabError(f"unknown split {unknown[0]!r}.{suggest(unknown[0], SPLITS)}")
     labels = model.labels.with_types_of(graph.labels)
     scorer = Scorer(engine_for(model.weights.computed_on(find_device(device)), engine))
     train, *held_out = (labels.translated(graph.split(name), graph.labels) for name in SPLITS)
@@ -136,11 +141,8 @@ def _breakdown(ranks: Ranks, labels: Labels) -> Iterator[dict[str, Any]]:
             np.ones(len(ranks.ranks), bool) if relation is None else ranks.relations == relation
         )
         name = None if relation is None else labels.relations[relation]
-        for direction in ("both", *(side.value for side in Side)):
-            chosen = (
-                of_relation if direction == "both" else of_relation & (ranks.sides == direction)
-            )
+        sides = {side.value: of_relation & (ranks.sides == side.value) for side in Side}
+        for direction, chosen in ({"both": of_relation} | sides).items():
             if count := int(chosen.sum()):
-                yield {"relation": name, "direction": direction, "queries": count} | ranks.metrics(
-                    chosen
-                )
+                row = {"relation": name, "direction": direction, "queries": count}
+                yield row | ranks.metrics(chosen)

@@ -21,12 +21,16 @@ SPLITS = ("train", "valid", "test")
 
 @dataclass(frozen=True)
 class Graph:
-    """The arrays of a prepared graph are read-only maps of its files."""
+    """Triples in three splits. Those of a prepared graph are read-only maps of its files."""
 
     labels: Labels
+    """`labels.entities` and `labels.relations` are the texts, in the order of their ids."""
     train: Triples
+    """int32 [n, 3]: the ids of each triple's head, relation and tail."""
     valid: Triples
+    """As `train`. Early stopping goes by these."""
     test: Triples
+    """As `train`."""
     triple_weights: NDArray[np.float32] | None = None
     """[len(train)]: how much each training triple counts."""
     numbered: bool = False
@@ -35,6 +39,7 @@ class Graph:
     """Whether the source came unsplit and was split on reading. A prepared graph is split."""
 
     def split(self, name: str) -> Triples:
+        """The triples of `train`, `valid` or `test`."""
         return {"train": self.train, "valid": self.valid, "test": self.test}[name]
 
     def facts(self) -> Triples:
@@ -47,6 +52,7 @@ class Graph:
         return triples[~is_among(triples, self.train)]
 
     def save(self, folder: str | os.PathLike[str], **details: Any) -> None:
+        """Write a prepared graph, which `read_graph` opens. `details` go in its manifest."""
         with atomic_folder(Path(folder)) as new:
             self.labels.save(new)
             for name in SPLITS:

@@ -29,9 +29,11 @@ class Model(ABC):
     """
 
     comparator: Comparator
+    """How a query is compared with each candidate."""
     entity_numbers: ClassVar[Numbers] = "real"
     """Complex rows are [real half, imaginary half]. Angles are not regularised."""
     relation_numbers: ClassVar[Numbers] = "real"
+    """As `entity_numbers`, for the rows of relations."""
     halves: ClassVar[bool] = False
     """Whether an entity's row is two vectors, each of `width` numbers, as complex rows are."""
 
@@ -39,8 +41,11 @@ class Model(ABC):
         halves = self.halves or self.entity_numbers == "complex"
         if halves and dim % 2:
             raise EmbedlabError(f"this model's rows have two halves, so `dim` must be even: {dim}.")
-        self.dim, self.norm, self.margin = dim, norm, margin
+        self.dim = dim
+        """The real numbers in an entity's row."""
+        self.norm, self.margin = norm, margin
         self.width = dim // 2 if halves else dim
+        """The length of each half of an entity's row, or `dim` if it has none."""
         self.rho = (margin + 2) / self.width
         """ρ: a distance model's weights start uniform in ±ρ."""
 
@@ -54,6 +59,7 @@ class Model(ABC):
 
     @property
     def projects(self) -> bool:
+        """Whether the model overrides `project`."""
         return type(self).project is not Model.project
 
     @property
@@ -63,6 +69,7 @@ class Model(ABC):
 
     @property
     def relation_dim(self) -> int:
+        """The real numbers in a relation's row."""
         return self.dim
 
     @property
@@ -71,9 +78,11 @@ class Model(ABC):
         return self.margin if self.comparator.is_distance else 0.0
 
     def initial_entities(self, count: int, generator: torch.Generator) -> Tensor:
+        """Starting rows [count, dim]. A large table is made by several calls."""
         return self._uniform(count, self.dim, generator)
 
     def initial_relations(self, count: int, generator: torch.Generator) -> Tensor:
+        """Starting rows [count, relation_dim]."""
         return self._uniform(count, self.relation_dim, generator)
 
     def _uniform(self, count: int, width: int, generator: torch.Generator) -> Tensor:

@@ -48,6 +48,8 @@ class Query(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
+    """One answer to a query."""
+
     head: str | None
     """With `relation` and `tail`, the query. The part that was asked for is None."""
     relation: str | None
@@ -57,6 +59,7 @@ class Prediction:
     label: str
     """The answer. For a whole triple, its tail."""
     score: float
+    """Higher is better. It orders one query's answers, and is no probability."""
     known: bool
     """Whether the graph holds this fact, in any split."""
 

@@ -18,8 +18,10 @@ from embedlab.core.fixed_point import rounded
 from embedlab.core.jit import Floats
 from embedlab.core.manifest import MANIFEST, read_floats, read_manifest, write_manifest
 from embedlab.core.mapped import streamed
+from embedlab.core.ranges import array_range
 from embedlab.core.reporter import Metrics
 from embedlab.core.shards import gathered
+from embedlab.core.tensors import pieces, spare_like
 from embedlab.kge import models
 from embedlab.kge.engines import engine_for
 from embedlab.kge.labels import Labels
@@ -35,8 +37,11 @@ SHAPE_SETTINGS = ("model", "norm", "dim", "margin", "reciprocal")
 
 @dataclass(frozen=True)
 class TrainedModel:
+    """What `train` and `load` return: a model with its rows, its labels and the facts it knows."""
+
     weights: Weights
     labels: Labels
+    """`labels.entities` and `labels.relations` are the texts, in the order of their rows."""
     learnt: Sequence[Triples]
     """The graph's triples that this model, or the one that it started from, was trained on."""
     held_out: Triples
@@ -79,6 +84,7 @@ class TrainedModel:
     def predictor(
         self, *, queries: int, device: str = "cpu", engine: str | None = None
     ) -> Predictor:
+        """For answering about this many `queries`, given as ids."""
         # A few queries are answered sooner than the kernels would be loaded.
         engine = engine or ("reference" if queries < 100 else None)
         scorer = Scorer(engine_for(self.weights.computed_on(find_device(device)), engine))
@@ -88,7 +94,7 @@ class TrainedModel:
         """A copy with each saved table rounded to fixed point, as `vectors quantise` rounds it."""
         weights = self.weights
         tables = [weights.entities, *weights.relations.split(len(self.labels.relations))]
-        entities, *relations = (torch.from_numpy(rounded(_array(t), bits)) for t in tables)
+        entities, *relations = (_rounded(table.cpu(), bits) for table in tables)
         coarse = weights.with_tensors(entities, torch.cat(relations), weights.scale.cpu())
         return replace(self, weights=coarse)
 
@@ -163,6 +169,14 @@ def load(
     if not isinstance(learnt, int) or not 0 <= learnt <= len(facts):
         raise EmbedlabError("`learnt` does not fit the facts beside it.", folder / MANIFEST)
     return TrainedModel(weights, labels, [facts[:learnt]], facts[learnt:], settings)
+
+
+def _rounded(table: Tensor, bits: int) -> Tensor:
+    """A piece at a time, and into a file if the table is large."""
+    bounds, copy = array_range(table.numpy()), spare_like(table, None)
+    for to, piece in pieces(copy, table):
+        to.numpy()[:] = rounded(piece.numpy(), bits, bounds)
+    return copy
 
 
 def _table(path: Path, shape: tuple[int, int]) -> Tensor:

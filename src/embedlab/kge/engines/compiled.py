@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from embedlab.core.jit import Floats, Ids, match_threads
+from embedlab.core.tensors import as_matrix
 from embedlab.kge.batches import Batch
 from embedlab.kge.comparators import Comparator
 from embedlab.kge.complex_numbers import compiled_twin
@@ -43,7 +44,7 @@ class CompiledEngine(Engine):
             leaves.append(self._leaf("answers", table, batch.answers))
             leaves.append(self._leaf("negatives", table, batch.negatives))
             outputs += [self.model.targets(rows, relations) for rows in leaves[2:]]
-            answers, negatives = _matrix(outputs[1]), _matrix(outputs[2])
+            answers, negatives = as_matrix(outputs[1]), as_matrix(outputs[2])
             negative_ids = np.arange(len(negatives)).reshape(outputs[2].shape[:-1])
             candidates = (answers, np.arange(len(answers)), negatives, negative_ids)
 
@@ -64,7 +65,7 @@ class CompiledEngine(Engine):
 
     def similarities(self, targets: Tensor, probes: Tensor) -> Tensor:
         out = self._buffer("similarities", len(targets), len(probes))
-        ranking.similarities(self._twin, _matrix(targets), _matrix(probes), out)
+        ranking.similarities(self._twin, as_matrix(targets), as_matrix(probes), out)
         return torch.from_numpy(out)
 
     def count(self, scores: Tensor, truths: Tensor) -> Tensor:
@@ -85,7 +86,7 @@ class CompiledEngine(Engine):
         objective: Objective,
     ) -> tuple[float, float, list[Tensor]]:
         """The loss, its slope in the scale, and its gradients in probes, answers and negatives."""
-        queries, (chunks, m) = _matrix(probes), candidates[3].shape
+        queries, (chunks, m) = as_matrix(probes), candidates[3].shape
         splits = min(math.ceil(self._threads / chunks), len(queries) // chunks)
         to_probes = self._buffer("to_probes", *queries.shape)
         to_answers = self._buffer("to_answers", *queries.shape)
@@ -122,10 +123,6 @@ class CompiledEngine(Engine):
         return self._buffers[name][:size].reshape(shape)
 
 
-def _matrix(rows: Tensor) -> Floats:
-    return np.ascontiguousarray(rows.detach().numpy()).reshape(-1, rows.shape[-1])
-
-
 def _penalise(
     penalty: Penalty, table: Floats, ids: Ids, weights: Floats, gradients: Tensor
 ) -> float:
@@ -134,4 +131,4 @@ def _penalise(
         return 0.0
     if ids.shape != weights.shape:  # one relation for each chunk
         weights = weights.sum(axis=1)
-    return losses.penalise(penalty, table, ids.ravel(), weights.ravel(), _matrix(gradients))
+    return losses.penalise(penalty, table, ids.ravel(), weights.ravel(), as_matrix(gradients))

@@ -50,9 +50,9 @@ def _steps(group):
     shard, copy = start()[group.rank :: group.size].clone(), start()
     _, loan = shards.ShardedTable(EmbeddingTable(shard), group).loans([[ids[0] // 2], [ids]])
     borrowed = loan.rows[torch.from_numpy(loan.places[0])]
-    loan.update([gradients], 0.5)
+    loan.repay([gradients])(0.5)
     (loan,) = shards.MirroredTable(EmbeddingTable(copy), group).loans([[ids]])
-    loan.update([gradients], 0.5)
+    loan.repay([gradients])(0.5)
     return {"borrowed": borrowed, "shard": shard, "copy": copy}
 
 

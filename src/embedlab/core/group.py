@@ -1,6 +1,8 @@
 """The processes that train one model together, and what they say to each other."""
 
-from collections.abc import Iterator, Sequence
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,6 +16,11 @@ T = TypeVar("T")
 
 LOST = "another rank has stopped. Run the same command again to resume."
 _SHORT_BYTES = 2**18
+_AWAKE_SECONDS = 0.005
+"""How long a rank waits before it sleeps. Waking a core takes longer than most exchanges."""
+
+Pending = Callable[[], Tensor]
+"""A tensor that is on its way. Calling this waits for it."""
 
 
 class RankLostError(EmbedlabError):
@@ -42,16 +49,20 @@ class Group:
 
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum of every rank's `tensor`, with the same bits on each."""
+        return self.start_sum(tensor)()
+
+    def start_sum(self, tensor: Tensor) -> Pending:
         if self.size == 1:
-            return tensor
+            return lambda: tensor
         if tensor.nbytes * self.size <= _SHORT_BYTES:  # one wait, where a ring has several
             ones = [1] * self.size
-            return self.exchange(tensor.expand(self.size, *tensor.shape), ones, ones).sum(0)
+            everyones = self.start_exchange(tensor.expand(self.size, *tensor.shape), ones, ones)
+            return lambda: everyones().sum(0)
         total = tensor.to(self.device, copy=True)
         with _noticing_loss():
-            distributed.all_reduce(total, group=self.handle)
+            work = distributed.all_reduce(total, group=self.handle, async_op=True)
         self.sent_bytes += 2 * total.nbytes * (self.size - 1) // self.size  # round a ring, twice
-        return total.to(tensor.device)
+        return lambda: _arrived(total, work).to(tensor.device)
 
     def total(self, *numbers: float) -> list[float]:
         """The sum of each number over the ranks."""
@@ -70,19 +81,34 @@ class Group:
 
     def exchange(self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]) -> Tensor:
         """Send each rank in turn its number of `rows`, and return what comes from each in turn."""
+        return self.start_exchange(rows, sending, receiving)()
+
+    def start_exchange(
+        self, rows: Tensor, sending: Sequence[int], receiving: Sequence[int]
+    ) -> Pending:
         if self.size == 1:
-            return rows
+            return lambda: rows
         sent = rows.to(self.device).contiguous()
         received = sent.new_empty(sum(receiving), *rows.shape[1:])
         with _noticing_loss():
-            distributed.all_to_all_single(
-                received, sent, list(receiving), list(sending), self.handle
+            work = distributed.all_to_all_single(
+                received, sent, list(receiving), list(sending), self.handle, async_op=True
             )
         self.sent_bytes += (len(sent) - sending[self.rank]) * sent[:1].nbytes
-        return received.to(rows.device)
+        return lambda: _arrived(received, work).to(rows.device)
 
 
 ALONE = Group()
+
+
+def _arrived(tensor: Tensor, work: Any) -> Tensor:
+    """`tensor`, once the `work` of torch.distributed has filled it."""
+    until = time.perf_counter() + _AWAKE_SECONDS
+    with _noticing_loss():
+        while tensor.is_cpu and not work.is_completed() and time.perf_counter() < until:
+            os.sched_yield()  # to gloo's threads, which do the sending
+        work.wait()
+    return tensor
 
 
 @contextmanager

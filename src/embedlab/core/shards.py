@@ -13,7 +13,7 @@ from torch import Tensor
 
 from embedlab.core.group import Group
 from embedlab.core.jit import Ids
-from embedlab.core.table import EmbeddingTable, Loan
+from embedlab.core.table import EmbeddingTable, Loan, Update
 from embedlab.core.tensors import let_go, piece_rows, take
 
 
@@ -110,12 +110,12 @@ class ShardedTable:
         parts = np.split(route.places, np.cumsum([part.size for part in ids[:-1]]))
         places = [part.reshape(like.shape) for part, like in zip(parts, ids, strict=True)]
 
-        def update(gradients: Sequence[Tensor], learning_rate: float) -> None:
+        def repay(gradients: Sequence[Tensor]) -> Update:
             summed = shard.summed(places, gradients, len(rows))
-            returned = group.exchange(summed, route.asking, route.asked)
-            shard.update([route.lent], [returned], learning_rate)
+            returned = group.start_exchange(summed, route.asking, route.asked)
+            return lambda rate: shard.update([route.lent], [returned()], rate)
 
-        return Loan(rows, places, update)
+        return Loan(rows, places, repay)
 
 
 class MirroredTable:
@@ -130,16 +130,17 @@ class MirroredTable:
     def _loan(self, ids: Sequence[Ids]) -> Loan:
         copy, group = self._copy, self._group
 
-        def update(gradients: Sequence[Tensor], learning_rate: float) -> None:
+        def repay(gradients: Sequence[Tensor]) -> Update:
             used = np.arange(len(copy.weights))
             if copy.weights.nbytes > _SENT_WHOLE_BYTES:
                 marks = np.zeros(len(used), np.int32)
                 marks[np.concatenate([part.ravel() for part in ids])] = 1
                 used = np.flatnonzero(group.sum(torch.from_numpy(marks)).numpy())
             summed = copy.summed([used.searchsorted(part) for part in ids], gradients, len(used))
-            copy.update([torch.from_numpy(used)], [group.sum(summed)], learning_rate)
+            total = group.start_sum(summed)
+            return lambda rate: copy.update([torch.from_numpy(used)], [total()], rate)
 
-        return Loan(copy.weights, ids, update)
+        return Loan(copy.weights, ids, repay)
 
 
 _SENT_WHOLE_BYTES = 2**17

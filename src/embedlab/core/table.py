@@ -14,6 +14,10 @@ from embedlab.core.table_kernels import EPSILON
 from embedlab.core.tensors import as_matrix
 
 
+Update = Callable[[float], None]
+"""Applies some gradients, at the learning rate that it is given."""
+
+
 class Loan(NamedTuple):
     """The rows of one step."""
 
@@ -21,8 +25,8 @@ class Loan(NamedTuple):
     """[n, dim]: at least those that were asked for."""
     places: Sequence[Ids]
     """Where in `rows` each id stands."""
-    update: Callable[[Sequence[Tensor], float], None]
-    """Takes a gradient for each id, and the learning rate."""
+    repay: Callable[[Sequence[Tensor]], Update]
+    """Sends off a gradient for each id. Those for several tables can travel at once."""
 
 
 class Table(Protocol):
@@ -66,7 +70,10 @@ class EmbeddingTable:
     def loans(self, steps: Sequence[Sequence[Ids]]) -> Iterator[Loan]:
         """For a caller that reads the rows and works out their gradients itself."""
         for ids in steps:
-            yield Loan(self.weights, ids, partial(self.update, [*map(torch.from_numpy, ids)]))
+            yield Loan(self.weights, ids, partial(self._repay, ids))
+
+    def _repay(self, ids: Sequence[Ids], gradients: Sequence[Tensor]) -> Update:
+        return partial(self.update, [*map(torch.from_numpy, ids)], gradients)
 
     def step(self, learning_rate: float) -> None:
         """Update the rows that were looked up since the last step."""

@@ -72,10 +72,12 @@ class Stepper:
         anchors, answers, negatives = entities.places
         batch = replace(batch, anchors=anchors, answers=answers, negatives=negatives)
         found, recipe = self.engine.gradients(batch, self.objective, entities.rows), self._recipe
-        entities.update([found.anchors, found.answers, found.negatives], recipe.learning_rate)
-        relations.update([found.relations], recipe.relation_learning_rate)
+        update_relations = relations.repay([found.relations])
+        update_entities = entities.repay([found.anchors, found.answers, found.negatives])
+        update_relations(recipe.relation_learning_rate)
+        update_entities(recipe.learning_rate)
         if self.engine.model.comparator.initial_scale is not None:
             (scale,) = self._scale.loans([(np.zeros(1, np.int64),)])
             slope = self.weights.scale.new_full((1, 1), found.scale)
-            scale.update([slope], recipe.relation_learning_rate)
+            scale.repay([slope])(recipe.relation_learning_rate)
         return found.loss

@@ -7,6 +7,7 @@ import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import psutil
@@ -119,8 +120,8 @@ def test_passes_over_a_file_keep_little_of_it_in_memory(tmp_path):
     array[:, 0] = np.arange(len(array))
     assert resident() >= array.nbytes
     list(tensors.pieces(torch.from_numpy(array)))
-    rows = blocks.row_blocks(array)
-    assert max(resident() for at, block in rows if block.sum() and at % 50 == 0) < array.nbytes / 3
+    read = (block.sum() for _, block in blocks.row_blocks(array))
+    assert max(resident() for _ in islice(read, 0, None, 70)) < array.nbytes / 3
     ids = np.arange(0, len(array), 9)
     assert blocks.take_rows(array, ids)[:, 0].tolist() == ids.tolist()
     assert resident() == 0

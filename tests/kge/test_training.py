@@ -10,7 +10,7 @@ import torch
 
 from embedlab import EmbedlabError
 from embedlab.core import fitting
-from embedlab.kge import TrainSettings, evaluate, read_graph, train
+from embedlab.kge import TrainSettings, evaluate, hogwild, read_graph, train
 from embedlab.kge.settings import MODEL_NAMES
 from kge.graphs import write_shop
 
@@ -161,11 +161,12 @@ def test_init_from_keeps_the_vectors_of_known_labels(graph, tmp_path):
         fit(graph, init_from=earlier, model="transe", dim=64)
 
 
-def test_hogwild_learns_with_no_shared_memory_segment(graph):
+def test_hogwild_learns_with_no_shared_memory_segment(graph, monkeypatch):
     def look():
         maps.append(psutil.Process().memory_maps())
 
     maps = []
+    monkeypatch.setattr(hogwild, "WINDOW_BYTES", 1000)  # so the triples are shared as a file
     model = fit(graph, workers=2, reporter=Curves(2, look))
     assert mrr(model, graph) > 8 * CHANCE
     assert not [

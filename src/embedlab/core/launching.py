@@ -142,7 +142,9 @@ def _leading(count: int, device: str, follow: Callable[[Group], None]) -> Iterat
         torch.set_num_threads(threads)
         stack.enter_context(_on_loopback())
         path = str(stack.enter_context(scratch_folder()) / "store")
-        works = (partial(_follow, Group(r, count, count), path, device, follow) for r in range(1, count))
+        works = (
+            partial(_follow, Group(r, count, count), path, device, follow) for r in range(1, count)
+        )
         pipes = [stack.enter_context(spawned(work, threads)) for work in works]
         try:
             for pipe in pipes:

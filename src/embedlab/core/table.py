@@ -13,7 +13,6 @@ from embedlab.core.jit import Ids
 from embedlab.core.table_kernels import EPSILON
 from embedlab.core.tensors import as_matrix
 
-
 Update = Callable[[float], None]
 """Applies some gradients, at the learning rate that it is given."""
 

@@ -9,13 +9,13 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from embedlab.core import launching, shards, tensors
+from embedlab.core import fitting, launching, shards, tensors
 from embedlab.core.table import EmbeddingTable
 from embedlab.kge import TrainSettings, evaluate, read_graph, train
 
 ROWS, DIM = 50, 4
 RECIPES = {
-    "complex": {"model": "complex", "checkpoint_seconds": 0},
+    "complex": {"model": "complex", "checkpoint_seconds": 0, "batch_size": 32, "epochs": 4},
     "transh": {"model": "transh", "table": "file"},
     "protate": {"model": "protate", "loss": "adversarial"},
 }
@@ -38,6 +38,7 @@ def start():
 def everything(folder, group):
     """Leaves this rank's findings in `folder`."""
     with (
+        patch.object(fitting, "LONG_EPOCH_SECONDS", 0),
         patch.object(tensors, "PIECE_BYTES", 2000),
         patch.object(shards, "_SENT_WHOLE_BYTES", 600),
         patch("embedlab.core.group._SHORT_BYTES", 2000),

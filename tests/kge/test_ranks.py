@@ -58,11 +58,11 @@ def test_three_ranks_act_as_one(three, caplog):
         assert torch.equal(own["resumed"]["entities"], own["complex"]["entities"])
     assert found[0]["complex"]["metrics"]["train/sent_bytes_per_triple"] > 0
 
-    # One process takes the last epoch from their checkpoint, and so slowly that nothing moves.
+    # One process finishes the last epoch from their checkpoint, so slowly that nothing moves.
     settings = on_ranks.settings_of("complex", learning_rate=1e-9)
     with caplog.at_level("INFO", "embedlab"):
         alone = train(graph, settings, checkpoints=folder / "complex_state")
-    assert "Resuming after epoch 7" in caplog.text
+    assert "Resuming within epoch 4" in caplog.text
     theirs = load(folder / "complex").weights.entities
     assert np.corrcoef(alone.weights.entities.ravel(), theirs.ravel())[0, 1] > 0.95
 

@@ -1,6 +1,10 @@
 """Two single-threaded ranks against one, on WN18RR with the default recipe.
 
 python benchmarks/kge_ranks.py [EPOCHS]
+
+By default both train for all of the recipe's epochs. A step of two ranks is two batches, and the
+first few epochs depend much on a step's size, so short runs differ as they do for one rank with
+twice the `batch_size`.
 """
 
 import sys
@@ -17,7 +21,8 @@ from harness import header, reference_data, row
 def measure(epochs, group):
     torch.set_num_threads(1)
     graph = kge.read_graph(reference_data("graphs", "wn18rr"))
-    model = kge.train(graph, kge.TrainSettings(epochs=epochs, validate_every=epochs), group=group)
+    settings = kge.TrainSettings(epochs=epochs, validate_every=10**6)  # so only the last
+    model = kge.train(graph, settings, group=group)
     share = len(model.weights.entities) / len(graph.labels.entities)
     scores = kge.evaluate(model, graph, splits=["test"]).metrics
     found = model.metrics | scores | {"share": share, "dim": model.settings["dim"]}
@@ -28,7 +33,7 @@ def measure(epochs, group):
 
 
 if __name__ == "__main__":
-    work = partial(measure, int(sys.argv[1]) if sys.argv[1:] else 10)
+    work = partial(measure, int(sys.argv[1]) if sys.argv[1:] else None)
     header("Ranks", "Test MRR", "Triples a second", "× one", "Of the table", "Bytes sent a triple")
     speeds = []
     for count in (1, 2):

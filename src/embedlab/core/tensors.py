@@ -18,7 +18,7 @@ SPARE_BYTES = 2**26
 
 def as_matrix(rows: Tensor) -> NDArray[np.float32]:
     """Rows [..., dim] as a kernel takes them: [n, dim], contiguous, and a view if they can be."""
-    return np.ascontiguousarray(rows.numpy(force=True)).reshape(-1, rows.shape[-1])
+    return np.ascontiguousarray(rows.detach().cpu().numpy()).reshape(-1, rows.shape[-1])
 
 
 def piece_rows(tensor: Tensor) -> int:

@@ -22,14 +22,15 @@ MEMBERS = {
     "kge.L2": "__init__",
     "kge.Modulus": "__init__",
     "kge.Evaluation": "metrics by_relation",
-    "kge.Graph": "labels train valid test save",
-    "kge.Labels": "entities relations entity relation",
-    "kge.Model": "comparator query project relation_dim by_relation halves entity_numbers "
-    "relation_numbers initial_entities initial_relations",
+    "kge.Graph": "labels train valid test triple_weights save",
+    "kge.Labels": "entities relations",
+    "kge.Model": "dim width norm margin comparator query project relation_dim "
+    "by_relation halves entity_numbers relation_numbers initial_entities initial_relations",
     "kge.Prediction": "head relation tail rank label score known",
     "kge.Side": "HEAD TAIL",
     "kge.TrainedModel": "labels settings metrics predict vector save",
     "records.ByteEncoder": "__init__ encode decode",
+    "records.DamagedShardsError": "statistics",
     "records.Statistics": "metrics",
     "records.SubwordEncoder": "load encode decode",
     "records.TokenEncoder": "load encode decode",
@@ -44,7 +45,7 @@ INTRODUCTION = """\
 # Python reference
 
 These names are public, and keep working in later releases. Any other name, member or module \
-may change. The library records no runs, and raises `EmbedlabError` for bad input. \
+may change. The library records no runs. A fault in a file or a label raises `EmbedlabError`. \
 Each task's page has examples.
 """
 
@@ -95,12 +96,12 @@ def _class(name, owner):
     yield f"## `{name}`\n"
     if "__init__" in MEMBERS.get(name, ""):
         yield f"`{name}{signature(owner)}`\n"
-    yield _paragraphs(_docstrings(owner).get(""), name)
+    yield _paragraphs(ast.get_docstring(ast.parse(inspect.getsource(owner)).body[0]), name)
     if issubclass(owner, Settings):
         section = next(title for title, schema in SCHEMAS.items() if issubclass(schema, owner))
         keys = ", ".join(f"`{key}`" for key in owner.model_fields)
         yield f"Its keywords are [settings of `{section}`](settings.md#{section}): {keys}.\n"
-    texts = {k: text for base in owner.__mro__[::-1] for k, text in _docstrings(base).items()}
+    texts = docstrings(owner)
     rows = [
         [f"`{member}{signature(call) if call else ''}`", _paragraphs(texts.get(member), member)]
         for member, call in members(name, owner)
@@ -110,19 +111,22 @@ def _class(name, owner):
         yield table(["Member", "Meaning"], rows)
 
 
-def _docstrings(owner):
-    """Of a class, under the empty name, and of its members. Python keeps none of attributes."""
-    if not owner.__module__.startswith("embedlab"):
-        return {}
-    (definition,) = ast.parse(inspect.getsource(owner)).body
-    texts = {"": ast.get_docstring(definition)}
-    for node, after in pairwise([*definition.body, None]):
-        if isinstance(node, ast.FunctionDef):
-            texts[node.name] = ast.get_docstring(node)
-        elif isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(after, ast.Expr):
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            texts[target.id] = after.value.value
-    return {name: text for name, text in texts.items() if text}
+def docstrings(owner):
+    """Of a class's members. Python keeps none for attributes, so they are read from the source."""
+    texts = {}
+    for base in (base for base in owner.__mro__[::-1] if base.__module__.startswith("embedlab")):
+        (definition,) = ast.parse(inspect.getsource(base)).body
+        methods = {node.name: node for node in definition.body if isinstance(node, ast.FunctionDef)}
+        texts |= {name: text for name, node in methods.items() if (text := ast.get_docstring(node))}
+        for body in (definition.body, getattr(methods.get("__init__"), "body", ())):
+            for node, after in pairwise(body):
+                match node, after:
+                    case (
+                        ast.AnnAssign(target) | ast.Assign([target]),
+                        ast.Expr(ast.Constant(text)),
+                    ):
+                        texts[ast.unparse(target).removeprefix("self.")] = text
+    return texts
 
 
 def _paragraphs(docstring, name):

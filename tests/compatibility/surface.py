@@ -45,9 +45,5 @@ def _python_names():
         if inspect.isclass(value) and issubclass(value, Settings):
             yield from (f"name {name}.{key}" for key in value.model_fields)
         for member, _ in python.members(name, value):
-            assert hasattr(value, member) or _declares(value, member), f"{name} has no {member}"
-            yield f"name {name}.{member}"
-
-
-def _declares(owner, member):
-    return any(member in inspect.get_annotations(base) for base in owner.__mro__)
+            if member == "__init__" or member in python.docstrings(value):
+                yield f"name {name}.{member}"

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pytest
@@ -132,6 +133,20 @@ def test_mistakes_get_one_message(embedlab, arguments, status, message):
     outcome = embedlab(f"kge train {arguments}")
     assert outcome.status == status
     assert message in outcome.err
+
+
+def test_lists_take_commas(embedlab, shop):
+    assert embedlab(f"{TRAIN} --out m --columns tail,relation,head --separator tab").status == 0
+    asked = embedlab("kge predict m --head Club::1 --relation joins --tail Person::1 --json")
+    assert asked.json["predictions"][0]["known"]
+    scores = embedlab(
+        "kge evaluate m shop.tsv --columns tail,relation,head --splits train,test --json"
+    )
+    assert {name.split("/")[0] for name in scores.json["metrics"]} == {"train", "test"}
+
+
+def test_the_version(embedlab):
+    assert embedlab("--version").out == f"embedlab {metadata.version('embedlab')}\n"
 
 
 def test_help_and_light_jobs_load_no_heavy_library():

@@ -9,13 +9,14 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from embedlab.core import launching, shards, tensors
+from embedlab.core import fitting, launching, shards, tensors
 from embedlab.core.table import EmbeddingTable
-from embedlab.kge import TrainSettings, evaluate, read_graph, train
+from embedlab.kge import TrainSettings, evaluate, read_graph
+from embedlab.kge.training import train_among
 
 ROWS, DIM = 50, 4
 RECIPES = {
-    "complex": {"model": "complex", "checkpoint_seconds": 0},
+    "complex": {"model": "complex", "checkpoint_seconds": 0, "batch_size": 32, "epochs": 4},
     "transh": {"model": "transh", "table": "file"},
     "protate": {"model": "protate", "loss": "adversarial"},
 }
@@ -38,6 +39,7 @@ def start():
 def everything(folder, group):
     """Leaves this rank's findings in `folder`."""
     with (
+        patch.object(fitting, "LONG_EPOCH_SECONDS", 0),
         patch.object(tensors, "PIECE_BYTES", 2000),
         patch.object(shards, "_SENT_WHOLE_BYTES", 600),
         patch("embedlab.core.group._SHORT_BYTES", 2000),
@@ -50,21 +52,21 @@ def _steps(group):
     shard, copy = start()[group.rank :: group.size].clone(), start()
     _, loan = shards.ShardedTable(EmbeddingTable(shard), group).loans([[ids[0] // 2], [ids]])
     borrowed = loan.rows[torch.from_numpy(loan.places[0])]
-    loan.update([gradients], 0.5)
+    loan.repay([gradients])(0.5)
     (loan,) = shards.MirroredTable(EmbeddingTable(copy), group).loans([[ids]])
-    loan.update([gradients], 0.5)
+    loan.repay([gradients])(0.5)
     return {"borrowed": borrowed, "shard": shard, "copy": copy}
 
 
 def _trainings(folder, group):
     graph, found = read_graph(folder / "shop.tsv"), {}
     for name in RECIPES:
-        model = train(graph, settings_of(name), checkpoints=folder / f"{name}_state", group=group)
+        model = train_among(group, graph, settings_of(name), checkpoints=folder / f"{name}_state")
         model.save(folder / name)
         metrics = evaluate(model, graph).metrics | model.metrics
         sampled = evaluate(model, graph, sample_candidates=50).metrics
         found[name] = model.weights.tensors() | {"metrics": metrics | sampled}
-    again = train(graph, settings_of("complex"), checkpoints=folder / "complex_state", group=group)
+    again = train_among(group, graph, settings_of("complex"), checkpoints=folder / "complex_state")
     return found | {"resumed": again.weights.tensors()}
 
 

@@ -58,11 +58,11 @@ def test_three_ranks_act_as_one(three, caplog):
         assert torch.equal(own["resumed"]["entities"], own["complex"]["entities"])
     assert found[0]["complex"]["metrics"]["train/sent_bytes_per_triple"] > 0
 
-    # One process takes the last epoch from their checkpoint, and so slowly that nothing moves.
+    # One process finishes the last epoch from their checkpoint, so slowly that nothing moves.
     settings = on_ranks.settings_of("complex", learning_rate=1e-9)
     with caplog.at_level("INFO", "embedlab"):
         alone = train(graph, settings, checkpoints=folder / "complex_state")
-    assert "Resuming after epoch 7" in caplog.text
+    assert "Resuming within epoch 4" in caplog.text
     theirs = load(folder / "complex").weights.entities
     assert np.corrcoef(alone.weights.entities.ravel(), theirs.ravel())[0, 1] > 0.95
 
@@ -100,7 +100,7 @@ def test_a_rank_dies_under_torchrun_and_three_resume(embedlab, workdir, client):
     assert "Resuming after epoch" in outcome.err
     (run,) = client.search_runs([client.get_experiment_by_name("kge train").experiment_id])
     assert (run.info.run_id, run.info.status) == (outcome.json["run_id"], "FINISHED")
-    assert run.data.tags["ranks"] == "3"
+    assert run.data.tags["embedlab.ranks"] == "3"
     alone = embedlab("kge evaluate m shop.tsv --json").json["metrics"]
     assert alone["test/mrr"] == pytest.approx(outcome.json["metrics"]["test/mrr"])
 

@@ -7,6 +7,7 @@ import random
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import psutil
@@ -120,8 +121,8 @@ def test_passes_over_a_file_keep_little_of_it_in_memory(tmp_path):
     array[:, 0] = np.arange(len(array))
     assert resident() >= array.nbytes
     list(tensors.pieces(torch.from_numpy(array)))
-    rows = blocks.row_blocks(array)
-    assert max(resident() for at, block in rows if block.sum() and at % 50 == 0) < array.nbytes / 3
+    read = (block.sum() for _, block in blocks.row_blocks(array))
+    assert max(resident() for _ in islice(read, 0, None, 70)) < array.nbytes / 3
     ids = np.arange(0, len(array), 9)
     assert blocks.take_rows(array, ids)[:, 0].tolist() == ids.tolist()
     assert resident() == 0
@@ -202,6 +203,15 @@ def test_predictions_are_the_same_in_small_blocks(monkeypatch):
     whole = model.predict(head="e1", relation="r2", top=12)
     monkeypatch.setattr(scoring, "MAX_BLOCK_CANDIDATES", 7)
     assert model.predict(head="e1", relation="r2", top=12) == whole
+
+
+def test_a_large_table_is_rounded_in_pieces_by_its_whole_range(monkeypatch):
+    monkeypatch.setattr(tensors, "SPARE_BYTES", 0)
+    monkeypatch.setattr(tensors, "PIECE_BYTES", 100)
+    model = random_model(GRAPH, "distmult")
+    model.weights.entities[-1, 0] = 3.0  # two bits for the whole part, and five for the rest
+    expected = (model.weights.entities * 32).round() / 32
+    assert torch.equal(model.quantised(8).weights.entities, expected)
 
 
 def test_training_never_ends_worse_than_the_model_it_started_from(tmp_path):

@@ -9,7 +9,8 @@ import pytest
 import torch
 
 from embedlab import EmbedlabError
-from embedlab.kge import TrainSettings, evaluate, read_graph, train
+from embedlab.core import fitting
+from embedlab.kge import TrainSettings, evaluate, hogwild, read_graph, train
 from embedlab.kge.settings import MODEL_NAMES
 from kge.graphs import write_shop
 
@@ -125,6 +126,26 @@ def test_a_stopped_training_ends_as_an_unbroken_one(graph, tmp_path, settings, c
     assert resumed.points == unbroken.points
 
 
+@pytest.mark.parametrize("averaging", [0, 0.3])
+def test_a_long_epoch_resumes_from_within(graph, tmp_path, monkeypatch, caplog, averaging):
+    class Stopping(Curves):
+        def progress(self, task, done, total):
+            if done > total / 4:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(fitting, "LONG_EPOCH_SECONDS", 0)
+    options = {"epochs": 2, "batch_size": 16, "checkpoint_seconds": 0, "averaging": averaging}
+    options["init_from"] = fit(graph, epochs=1)
+    with pytest.raises(KeyboardInterrupt):
+        fit(graph, reporter=Stopping(), checkpoints=tmp_path, **options)
+    resumed, unbroken = Curves(), Curves()
+    with caplog.at_level("INFO", "embedlab"):
+        model = fit(graph, reporter=resumed, checkpoints=tmp_path, **options)
+    assert "Resuming within epoch 1" in caplog.text
+    assert same_bytes(model, fit(graph, reporter=unbroken, **options))
+    assert resumed.points == unbroken.points
+
+
 def test_init_from_keeps_the_vectors_of_known_labels(graph, tmp_path):
     earlier = fit(graph, model="transe")
     path = write_shop(tmp_path / "grown.tsv", people=150)
@@ -140,11 +161,12 @@ def test_init_from_keeps_the_vectors_of_known_labels(graph, tmp_path):
         fit(graph, init_from=earlier, model="transe", dim=64)
 
 
-def test_hogwild_learns_with_no_shared_memory_segment(graph):
+def test_hogwild_learns_with_no_shared_memory_segment(graph, monkeypatch):
     def look():
         maps.append(psutil.Process().memory_maps())
 
     maps = []
+    monkeypatch.setattr(hogwild, "WINDOW_BYTES", 1000)  # so the triples are shared as a file
     model = fit(graph, workers=2, reporter=Curves(2, look))
     assert mrr(model, graph) > 8 * CHANCE
     assert not [

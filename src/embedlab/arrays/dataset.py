@@ -24,10 +24,13 @@ DATA = "X"
 
 @dataclass(frozen=True)
 class Dataset:
+    """A training set and a test set, with an example a row."""
+
     arrays: Mapping[str, NDArray[Any]]
     """[examples, outputs + features] for each set, mapped from its file and read-only."""
     paths: Mapping[str, Path]
     outputs: int
+    """How many of the first columns are labels."""
 
     @classmethod
     def open(cls, folder: str | os.PathLike[str], *, outputs: int | None = None) -> Self:

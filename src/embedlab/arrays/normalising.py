@@ -28,6 +28,8 @@ _WRITTEN = (*SETS, LONE_SET)
 
 @dataclass(frozen=True)
 class Statistics:
+    """What normalising learnt of a training set."""
+
     mean: NDArray[np.float64]
     """[features]"""
     std: NDArray[np.float64]
@@ -58,6 +60,7 @@ class Statistics:
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
+        """From a folder that holds `mean.npy` and `std.npy`."""
         paths = [Path(folder, "mean.npy"), Path(folder, "std.npy")]
         if missing := [path for path in paths if not path.is_file()]:
             raise EmbedlabError("no such file. `embedlab arrays normalise` makes it.", missing[0])

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from embedlab.core.settings import COMMA_LIST, Encoding, Separator, Settings, setting
+from embedlab.core.settings import COMMA_LIST, Encoding, Separator, Settings, SplitSeed, setting
 
 Columns = Annotated[list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None, COMMA_LIST]
 
@@ -40,7 +40,7 @@ class BuildSettings(Settings):
     )
     dtype: Literal["float32", "float64"] = setting("float32", "float32 or float64.")
     test_share: float = setting(0.2, "The share of unsplit data that is for testing.", gt=0, lt=1)
-    split_seed: int = setting(0, "Seeds the hash that splits unsplit data.", ge=0)
+    split_seed: SplitSeed = 0
 
     def names_columns(self) -> bool:
         return not all(

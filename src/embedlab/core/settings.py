@@ -98,6 +98,30 @@ Separator = Annotated[
     Literal["tab", "comma", "semicolon", "pipe", "space"] | None,
     Field(description="What separates the cells. By default, worked out from the first lines."),
 ]
+SplitSeed = Annotated[int, Field(description="Seeds the hash that splits unsplit data.", ge=0)]
+Device = Annotated[
+    str, Field(description="cpu, cuda, another PyTorch device, or auto: a GPU if there is one.")
+]
+Patience = Annotated[
+    int, Field(description="Stop after this many validations with no improvement.", ge=1)
+]
+
+
+class Schedule(Settings):
+    """How long any model trains, and how often its state is saved."""
+
+    epochs: int | None = setting(None, "The most passes over the training set.", ge=1)
+    max_seconds: float | None = setting(
+        None, "Stop training after this long. The result then depends on the clock.", gt=0
+    )
+    patience: Patience = 4
+    checkpoint_seconds: float = setting(10.0, "The least time between two checkpoints.", ge=0)
+
+    def with_share_of_time(self, share: float) -> Self:
+        """For one part of a training."""
+        return self.model_copy(
+            update={"max_seconds": self.max_seconds and self.max_seconds * share}
+        )
 
 
 def _word_size(bits: int) -> int:

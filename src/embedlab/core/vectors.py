@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Vectors:
+    """An embedding table, as vector files hold it."""
+
     labels: Sequence[str]
+    """The label of each row."""
     matrix: NDArray[np.float32]
-    """(labels, dim)"""
+    """float32 [labels, dim]"""

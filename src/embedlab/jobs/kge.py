@@ -52,7 +52,7 @@ def _lead(graph: Path, out: Path, settings: KgeTrainSettings, call: Call, group:
             resolved.model_dump(mode="json", exclude_none=True, exclude=_unused(graph))
         )
         job.require_space(4 * (len(data.labels.entities) * (resolved.dim or 0) + data.train.size))
-        job.run.tag({"ranks": str(group.size), "table": settings.table})
+        job.run.tag({"embedlab.ranks": str(group.size), "embedlab.table": settings.table})
         model, evaluation = _trained(data, resolved, earlier, group, job.checkpoints, job.reporter)
         model.save(job.folder)
         job.result.metrics.update(model.metrics)
@@ -84,9 +84,7 @@ def _trained(
     checkpoints: Path,
     reporter: Reporter,
 ) -> tuple[TrainedModel, evaluating.Evaluation]:
-    model = training.train(
-        graph, settings, init_from=earlier, reporter=reporter, checkpoints=checkpoints, group=group
-    )
+    model = training.train_among(group, graph, settings, earlier, reporter, checkpoints)
     options = settings.model_dump(include=_RANKING)
     return model, evaluating.evaluate(model, graph, reporter=reporter, **options)
 

@@ -1,11 +1,11 @@
 """The settings of each graph command. Those that read a graph take `prepare`'s too."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from embedlab.core.settings import Bits, setting
+from embedlab.core.settings import COMMA_LIST, Bits, setting
 from embedlab.jobs.registry_settings import RegistrySettings
 from embedlab.kge.settings import (
     AnswerSettings,
@@ -30,7 +30,7 @@ class KgeTrainSettings(RegistrySettings, PrepareSettings, TrainSettings):
 
 
 class KgeEvaluateSettings(PrepareSettings, SampleSettings, ComputeSettings, AnswerSettings):
-    splits: list[Literal["train", "valid", "test"]] = setting(
+    splits: Annotated[list[Literal["train", "valid", "test"]], COMMA_LIST] = setting(
         ["valid", "test"], "The splits to rank.", min_length=1
     )
     bits: Bits | None = setting(None, "Round the model's tables to 8- or 16-bit fixed point first.")

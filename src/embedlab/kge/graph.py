@@ -1,6 +1,7 @@
 """A graph as arrays of ids, and its folder on disk."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -22,12 +23,16 @@ SPLITS = ("train", "valid", "test")
 
 @dataclass(frozen=True)
 class Graph:
-    """The arrays of a prepared graph are read-only maps of its files."""
+    """Triples in three splits. Those of a prepared graph are read-only maps of its files."""
 
     labels: Labels
+    """`labels.entities` and `labels.relations` are the texts, in the order of their ids."""
     train: Triples
+    """int32 [n, 3]: the ids of each triple's head, relation and tail."""
     valid: Triples
+    """As `train`. Early stopping goes by these."""
     test: Triples
+    """As `train`."""
     triple_weights: NDArray[np.float32] | None = None
     """[len(train)]: how much each training triple counts."""
     numbered: bool = False
@@ -36,6 +41,7 @@ class Graph:
     """Whether the source came unsplit and was split on reading. A prepared graph is split."""
 
     def split(self, name: str) -> Triples:
+        """The triples of `train`, `valid` or `test`."""
         return {"train": self.train, "valid": self.valid, "test": self.test}[name]
 
     def facts(self) -> Triples:
@@ -47,7 +53,10 @@ class Graph:
         triples = distinct(np.concatenate([self.valid, self.test]))
         return triples[~is_among(triples, self.train)]
 
-    def save(self, folder: str | os.PathLike[str], **details: Any) -> None:
+    def save(
+        self, folder: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write a prepared graph, which `read_graph` opens. `settings` are only recorded."""
         with atomic_folder(Path(folder)) as new:
             self.labels.save(new)
             for name in SPLITS:
@@ -55,7 +64,9 @@ class Graph:
             if self.triple_weights is not None:
                 write_array(new / "triple_weights.npy", self.triple_weights)
             weighted = self.triple_weights is not None
-            write_manifest(new, "graph", weighted=weighted, numbered=self.numbered, **details)
+            write_manifest(
+                new, "graph", weighted=weighted, numbered=self.numbered, settings=settings
+            )
 
     @classmethod
     def load(cls, folder: Path) -> Self:

@@ -20,8 +20,12 @@ from embedlab.kge.triples import Triples, renumbered
 
 @dataclass(frozen=True, eq=False)
 class Labels:
+    """The text of each id of a graph or a model."""
+
     entities: Names
+    """A sequence of labels, in the order of their ids."""
     relations: Names
+    """The same, for relations."""
     types: Mapping[str, NDArray[np.int32]] = field(default_factory=dict)
     """The sorted ids of the entities of each type. An entity may have several types, or none."""
 

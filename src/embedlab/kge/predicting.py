@@ -48,15 +48,20 @@ class Query(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
+    """One answer to a query."""
+
     head: str | None
-    """With `relation` and `tail`, the query. The part that was asked for is None."""
+    """The query's head, or None if that was asked for."""
     relation: str | None
+    """Likewise its relation."""
     tail: str | None
+    """Likewise its tail."""
     rank: int | None
     """From 1. None for a whole triple, which is only scored."""
     label: str
     """The answer. For a whole triple, its tail."""
     score: float
+    """Higher is better. It orders one query's answers, and is no probability."""
     known: bool
     """Whether the graph holds this fact, in any split."""
 

@@ -2,13 +2,22 @@
 
 import os
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import field_validator, model_validator
 
 from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
-from embedlab.core.settings import Encoding, Separator, Settings, setting
+from embedlab.core.settings import (
+    COMMA_LIST,
+    Device,
+    Encoding,
+    Schedule,
+    Separator,
+    Settings,
+    SplitSeed,
+    setting,
+)
 
 Role = Literal["head", "relation", "tail", "weight", "head_type", "tail_type"]
 
@@ -31,7 +40,7 @@ class Pair(Settings):
 class PrepareSettings(Settings):
     """How files become a graph."""
 
-    columns: list[Role | Literal["_"]] | dict[Role, str] | None = setting(
+    columns: Annotated[list[Role | Literal["_"]] | dict[Role, str] | None, COMMA_LIST] = setting(
         None,
         "The role of each column in order, with _ for one to skip: [head, tail, relation]. Or the "
         "header's name for each role: {head: drug, relation: effect, tail: gene}.",
@@ -59,7 +68,7 @@ class PrepareSettings(Settings):
     holdout_relations: list[str] | None = setting(
         None, "Draw validation and test triples only from these relations."
     )
-    split_seed: int = setting(0, "Seeds the hash that splits unsplit data.", ge=0)
+    split_seed: SplitSeed = 0
 
     @model_validator(mode="after")
     def _check_layout(self) -> Self:
@@ -77,9 +86,7 @@ class PrepareSettings(Settings):
 class ComputeSettings(Settings):
     """Where and how scores are computed."""
 
-    device: str = setting(
-        "cpu", "cpu, cuda, another PyTorch device, or auto: a GPU if there is one."
-    )
+    device: Device = "cpu"
     engine: Literal["compiled", "reference"] | None = setting(
         None, "compiled (the default on a CPU) or reference (plain PyTorch, on any device)."
     )
@@ -96,7 +103,7 @@ class SampleSettings(Settings):
     )
 
 
-class TrainSettings(SampleSettings, ComputeSettings):
+class TrainSettings(SampleSettings, ComputeSettings, Schedule):
     """How a model is trained. What is left as None comes from the model's recipe for the graph."""
 
     model: str = setting("complex", f"One of {', '.join(MODEL_NAMES)}; or your own module:Class.")
@@ -105,14 +112,8 @@ class TrainSettings(SampleSettings, ComputeSettings):
     reciprocal: bool | None = setting(
         None, "Give each relation a second row, for head queries. By default, with softmax."
     )
-    epochs: int | None = setting(None, "The most passes over the training triples.", ge=1)
-    max_seconds: float | None = setting(
-        None, "Stop training after this long. The result then depends on the clock.", gt=0
-    )
-    patience: int = setting(4, "Stop after this many validations with no improvement.", ge=1)
     validate_every: int | None = setting(None, "Epochs between validations.", ge=1)
     validation_triples: int = setting(2000, "Size of the fixed sample that is validated on.", ge=1)
-    checkpoint_seconds: float = setting(10.0, "The least time between two checkpoints.", ge=0)
     batch_size: int | None = setting(None, "Positives in a step.", ge=1)
     negatives: int | None = setting(None, "Uniform negatives for each positive.", ge=1)
     chunk_size: int | None = setting(

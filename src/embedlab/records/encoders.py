@@ -106,6 +106,7 @@ class VocabularyEncoder(Encoder):
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
+        """From a vocabulary file of embedlab's or of tensor2tensor's."""
         return cls(map(cls._entry, _vocabulary_lines(Path(path))))
 
     def save(self, path: FilePath) -> None:

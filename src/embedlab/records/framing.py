@@ -8,6 +8,7 @@ from pathlib import Path
 
 import google_crc32c
 
+from embedlab.core.limits import MAX_RECORD_BYTES
 from embedlab.records.settings import Compression
 
 _LENGTH, _CHECKSUM = struct.Struct("<Q"), struct.Struct("<I")

@@ -23,11 +23,12 @@ Write = Callable[[str], object]
 
 
 class DamagedShardsError(EmbedlabError):
-    """A line for each damaged shard. `statistics` covers the records that could be read."""
+    """Its message has a line for each damaged shard."""
 
     def __init__(self, faults: Sequence[str], statistics: Statistics) -> None:
         super().__init__("\n".join(faults))
         self.statistics = statistics
+        """Of the records that could be read."""
 
 
 def inspect(

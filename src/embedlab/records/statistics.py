@@ -37,6 +37,8 @@ class SideStatistics:
 
 @dataclass
 class Statistics:
+    """What `inspect` counted."""
+
     inputs: SideStatistics = field(default_factory=SideStatistics)
     targets: SideStatistics = field(default_factory=SideStatistics)
 

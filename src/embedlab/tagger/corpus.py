@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -23,9 +23,14 @@ _FIELDS = ("words", "tags", "paragraph")
 
 @dataclass(frozen=True)
 class Corpus:
+    """Sentences in three splits, each a list of `Example`s."""
+
     train: Sequence[Example]
+    """What is learnt."""
     dev: Sequence[Example] = ()
+    """Early stopping goes by these."""
     test: Sequence[Example] = ()
+    """Training never looks at these."""
 
     def split(self, name: str) -> Sequence[Example]:
         return {"train": self.train, "dev": self.dev, "test": self.test}[name]
@@ -39,15 +44,18 @@ class Corpus:
             **{f"{name}/sentences": len(self.split(name)) for name in SPLITS},
         }
 
-    def save(self, folder: str | os.PathLike[str], **details: Any) -> None:
-        """As JSON lines, because CoNLL-U cannot tell "no features" from "unannotated"."""
+    def save(
+        self, folder: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None
+    ) -> None:
+        """Write a prepared corpus, which `read_corpus` opens. `settings` are only recorded."""
+        # As JSON lines, because CoNLL-U cannot tell "no features" from "unannotated".
         with atomic_folder(Path(folder)) as new:
             for name in SPLITS:
                 with (new / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
                     for example in self.split(name):
                         fields = {key: getattr(example, key) for key in _FIELDS}
                         print(json.dumps(fields, ensure_ascii=False), file=file)
-            write_manifest(new, KIND, **details)
+            write_manifest(new, KIND, settings=settings)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from embedlab.core.fitting import fit
 from embedlab.core.jit import Ids
 from embedlab.core.reporter import Metrics, Reporter, prefixed
 from embedlab.tagger.augmenting import augmented
@@ -55,7 +56,7 @@ class SegmentTraining:
         self._spaces_in_tokens = any(len(token.form.split()) > 1 for token in tokens)
 
     def run(
-        self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None
+        self, reporter: Reporter, checkpoints: Path | None, share_of_time: float
     ) -> tuple[Segmenter, Metrics]:
         trainee = Trainee(
             self._stepper,
@@ -65,7 +66,8 @@ class SegmentTraining:
             encode=lambda epoch: self._encoded(self._text(epoch)) if epoch else self._first,
             score=lambda: evaluate_boundaries(self._segmenter().split, self._dev).headline(),
         )
-        metrics = trainee.fit(_Prefixed(reporter), checkpoints, max_seconds)
+        schedule = self._settings.with_share_of_time(share_of_time)
+        metrics = fit(trainee, schedule, _Prefixed(reporter), checkpoints)
         self._stepper.network.cpu()
         return self._segmenter(), prefixed(PREFIX, metrics)
 

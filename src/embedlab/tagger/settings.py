@@ -7,7 +7,16 @@ from pydantic import field_validator, model_validator
 
 from embedlab.core.errors import suggest
 from embedlab.core.plugins import is_plugin, plugin_file
-from embedlab.core.settings import COMMA_LIST, Encoding, Settings, setting
+from embedlab.core.settings import (
+    COMMA_LIST,
+    Device,
+    Encoding,
+    Patience,
+    Schedule,
+    Settings,
+    SplitSeed,
+    setting,
+)
 
 TagLayer = Literal["upos", "xpos", "feats", "ner"]
 Layer = Literal[TagLayer, "lemma", "parse", "segments"]
@@ -47,7 +56,7 @@ class PrepareSettings(FileSettings):
     format: Literal["conllu", "columns", "spacy"] | None = setting(
         None, "conllu, columns or spacy. By default, worked out from each file."
     )
-    split_seed: int = setting(0, "Seeds the hash that splits unsplit data.", ge=0)
+    split_seed: SplitSeed = 0
 
 
 class ScoreSettings(Settings):
@@ -58,7 +67,7 @@ class ScoreSettings(Settings):
     )
 
 
-class TrainSettings(ScoreSettings):
+class TrainSettings(ScoreSettings, Schedule):
     """How a tagger is trained."""
 
     layers: Annotated[list[Layer] | None, COMMA_LIST] = setting(
@@ -69,14 +78,7 @@ class TrainSettings(ScoreSettings):
     gold_preproc: bool = setting(
         True, "Train and score on gold words. If false, on the model's own split of the raw text."
     )
-    epochs: int | None = setting(
-        None, "The most passes over the training set. By default, more for a small one.", ge=1
-    )
-    max_seconds: float | None = setting(
-        None, "Stop training after this long. The result then depends on the clock.", gt=0
-    )
-    patience: int = setting(10, "Stop after this many epochs with no better dev score.", ge=1)
-    checkpoint_seconds: float = setting(10.0, "The least time between two checkpoints.", ge=0)
+    patience: Patience = 10
     min_batch_size: int = setting(16, "Sentences in the first batch.", ge=1)
     max_batch_size: int = setting(32, "The most sentences in a batch.", ge=1)
     batch_accel: float = setting(1.001, "Multiplies the batch size after each batch.", ge=1)
@@ -92,7 +94,7 @@ class TrainSettings(ScoreSettings):
     dropout: float = setting(0.35, "Share of the LSTMs' inputs and outputs to zero.", ge=0, lt=1)
     learning_rate: float = setting(0.006, "Of the network's AdamW, at the start.", gt=0)
     feature_learning_rate: float = setting(0.1, "Of the features' Adagrad, at the start.", gt=0)
-    device: str = setting("cpu", "The PyTorch device to train on. Tagging runs on the CPU.")
+    device: Device = "cpu"
     seed: int = setting(0, "Seeds the weights, the order, dropout and augmenters.", ge=0, lt=2**63)
 
     @field_validator("layers")

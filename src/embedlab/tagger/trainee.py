@@ -1,15 +1,14 @@
 """The trainer that words and characters share."""
 
 from collections.abc import Callable, Generator, Mapping
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from embedlab.core.fitting import Schedule, Work, fit
-from embedlab.core.reporter import Metrics, Reporter, prefixed
+from embedlab.core.fitting import Work
+from embedlab.core.reporter import Metrics, prefixed
 from embedlab.tagger.batches import Compounding, epoch_batches
 from embedlab.tagger.encoding import Encoded
 from embedlab.tagger.settings import TrainSettings
@@ -45,17 +44,6 @@ class Trainee:
             settings.min_batch_size, settings.max_batch_size, settings.batch_accel
         )
         self._steps = torch.zeros((), dtype=torch.int64)
-
-    def fit(
-        self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None
-    ) -> Metrics:
-        schedule = Schedule(
-            epochs=self._epochs,
-            patience=self._settings.patience,
-            max_seconds=max_seconds,
-            checkpoint_seconds=self._settings.checkpoint_seconds,
-        )
-        return fit(self, schedule, reporter, checkpoints)
 
     def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
         encoded = self._cached or self._encode(epoch)

@@ -1,5 +1,6 @@
 """Training a tagger: its segmenter, and then its layers on words."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +30,7 @@ def train(
     *,
     vectors: Vectors | None = None,
     reporter: Reporter = SILENT,
-    checkpoints: Path | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
 ) -> Tagger:
     """Train, and return the weights of the epoch with the best mean of the layers' dev scores.
 
@@ -42,15 +43,16 @@ def train(
         raise EmbedlabError("`vectors` are for the layers on words, and `layers` names none.")
     match_threads()
     pretrained = Pretrained(vectors) if vectors else None
-    segmenter, limit, share = None, settings.max_seconds, 0.0
+    folder = None if checkpoints is None else Path(checkpoints)
+    segmenter, share = None, 0.0
     metrics: Metrics = {}
     if "segments" in settings.layers:
         share = SEGMENTER_SHARE if len(settings.layers) > 1 else 1
         segmenter, metrics = SegmentTraining(corpus, settings).run(
-            reporter, checkpoints and checkpoints / "segments", limit and limit * share
+            reporter, folder and folder / "segments", share
         )
     words = WordTraining(corpus, settings, pretrained, segmenter)
-    tagger = words.run(reporter, checkpoints, limit and limit * (1 - share))
+    tagger = words.run(reporter, folder, 1 - share)
     return replace(tagger, metrics=tagger.metrics | metrics)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from embedlab.core.errors import EmbedlabError
+from embedlab.core.fitting import fit
 from embedlab.core.reporter import Metrics, Reporter
 from embedlab.tagger.alignment import with_gold_tags
 from embedlab.tagger.augmenting import augmented
@@ -83,9 +84,7 @@ class WordTraining:
             settings.model_dump(mode="json", include=set(TrainSettings.model_fields) - _UNSAVED),
         )
 
-    def run(
-        self, reporter: Reporter, checkpoints: Path | None, max_seconds: float | None
-    ) -> Tagger:
+    def run(self, reporter: Reporter, checkpoints: Path | None, share_of_time: float) -> Tagger:
         metrics: Metrics = {}
         if self._learnt:
             if not self._dev:
@@ -98,7 +97,8 @@ class WordTraining:
                 encode=self._encode,
                 score=self._score,
             )
-            metrics = trainee.fit(reporter, checkpoints, max_seconds) | self._coverage
+            schedule = self._settings.with_share_of_time(share_of_time)
+            metrics = fit(trainee, schedule, reporter, checkpoints) | self._coverage
         tagger = self._tagger_now(self._pretrained.lexicon if self._pretrained else None)
         return replace(
             tagger, table=tagger.table.cpu(), network=tagger.network.cpu(), metrics=metrics

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["stages"]
+
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ["OMP_WAIT_POLICY"] = "passive"  # tests run side by side, so idle threads must not spin
 os.environ["DVC_NO_ANALYTICS"] = "true"

@@ -1,6 +1,7 @@
 """commands.md"""
 
 import inspect
+from typing import Literal, get_args, get_origin
 
 import typer
 
@@ -35,6 +36,17 @@ def options(command):
     return [p for p in command.params if p.param_type_name == "option"]
 
 
+def choices(command, option):
+    return literals(inspect.signature(command.callback).parameters[option.name].annotation)
+
+
+def literals(annotation):
+    """The texts that a type allows by name."""
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [text for part in get_args(annotation) for text in literals(part)]
+
+
 def page():
     parts = [INTRODUCTION]
     for words, command in commands():
@@ -55,8 +67,7 @@ def _section(words, command):
         elif option.rich_help_panel == "Settings":
             flags["Settings"] += option.opts
         else:
-            choices = code(getattr(option.type, "choices", ()))
-            rows.append([code(option.opts), f"{option.help} {choices}"])
+            rows.append([code(option.opts), f"{option.help} {code(choices(command, option))}"])
     if rows:
         yield table(["Takes", "Meaning"], rows)
     if lists := [f"{kind}: {code(names)}." for kind, names in flags.items() if names]:

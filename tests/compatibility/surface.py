@@ -1,7 +1,6 @@
 """Everything that a user's program can name, as lines of text."""
 
 import inspect
-import re
 
 from docs.reference import commands, python
 from docs.reference.settings import SCHEMAS
@@ -17,7 +16,7 @@ def names():
             yield f"argument {words} {place + 1}"
         for option in commands.options(command):
             yield from (f"flag {words} {flag}" for flag in option.opts + option.secondary_opts)
-            for choice in getattr(option.type, "choices", ()):
+            for choice in commands.choices(command, option):
                 yield f"flag {words} {option.opts[0]} {choice}"
     for name, section in SECTIONS.items():
         yield f"section {name} {section.folder}"
@@ -25,8 +24,7 @@ def names():
     for title, schema in SCHEMAS.items():
         for key, field in schema.model_fields.items():
             yield f"setting {title} {key}"
-            literals = " ".join(re.findall(r"Literal\[(.*?)\]", str(field.annotation)))
-            yield from (f"setting {title} {key} {v}" for v in re.findall("'(.*?)'", literals))
+            yield from (f"setting {title} {key} {v}" for v in commands.literals(field.annotation))
 
 
 def calls():

@@ -31,7 +31,7 @@ QUESTIONS = [
     "tagger tag pretrained text.txt --confidence",
     "vectors similar npy/entities.npy Club::1 --top 3 --format tsv",
     "vectors similar word2vec dog --top 3 --format tsv",
-    "vectors similar quantised dog --top 3 --format tsv",
+    "vectors similar quantised/words.npy dog --top 3 --format tsv",
     "vectors extract parser --out words --json",
     "records inspect records --print-inputs --print-targets --limit 3",
     "arrays build word2vec --out arrays_again --json",

@@ -104,8 +104,20 @@ STAND_INS = {
     "iris.csv": table,
     "new.npy": new_features,
 }
-EARLIER_WORK = {
-    "runs": ["models/kge/rotate", "models/taggers/turkish"],
-    "sweeps": ["models/kge/rotate"],
-}
-"""For the pages whose examples list runs."""
+EARLIER_WORK = {"runs": ["models/kge/rotate", "models/taggers/turkish"]}
+"""What a page takes for granted."""
+
+
+def few_sentences(data):
+    sentences = data.strip().split(b"\n\n")
+    sentences.sort(key=lambda lines: b"\tkitap\t" not in lines)  # the examples ask about it
+    return b"\n\n".join([*sentences[:10], b""])
+
+
+def few_genes(data):
+    header, *rows = data.splitlines(keepends=True)
+    return b"".join([header, *[row for row in rows if b"\tFBN" in row][::4]])
+
+
+SHORTENED = {"turkish": few_sentences, "hpo": few_genes}
+"""How each file of a sample is cut down."""

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import mlflow
@@ -19,47 +20,53 @@ from docs.reference import CHECKOUT
 from embedlab.jobs.params import Params
 from embedlab.project.samples import SAMPLES
 from embedlab_cli.main import app
+from jobs.projects import commit
 from manual.pages import PAGES, blocks
-from manual.stand_ins import EARLIER_WORK, STAND_INS
+from manual.stand_ins import EARLIER_WORK, SHORTENED, STAND_INS
 
-ONLY_PARSED = ("dvc", "torchrun", "embedlab ui")
-"""Each starts processes for seconds or for good. tests/jobs and test_ranks.py run them."""
+ONLY_PARSED = ("torchrun", "embedlab ui")
+"""These need other machines, or never end. Other tests run their like."""
+IN_A_PROJECT = ("sweeps", "tagger")
+NEED_A_TEAM = ("faults", "sharing")
+"""The `dvc` lines of these pages need a server or a remote, so they too are only parsed."""
 NOT_RUN = ("make", "pip", "source", "git", "mlflow", "curl", "python benchmarks/")
 """These install, reach a network, serve, or measure."""
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.stem)
 def test_examples(page, reader):
+    if page.stem in IN_A_PROJECT:
+        reader.run("embedlab init")
+        commit("Start")
     reader.provide(EARLIER_WORK.get(page.stem, ()))
+    reader.only_parsed = ONLY_PARSED + ("dvc",) * (page.stem in NEED_A_TEAM)
     for language, text in blocks(page):
         {"sh": reader.type, "python": reader.execute, "yaml": reader.add_entries}[language](text)
 
 
 @pytest.fixture
-def reader(embedlab, workdir, monkeypatch):
-    whole_sample, modules = SAMPLES["turkish"], set(sys.modules)
-
-    def short_sample(folder):
-        whole_sample(folder)
+def reader(embedlab, run_stages, workdir, monkeypatch):
+    def write_short(write, shortened, folder):
+        write(folder)
         for file in folder.iterdir():
-            sentences = file.read_bytes().strip().split(b"\n\n")
-            sentences.sort(key=lambda lines: b"\tkitap\t" not in lines)  # the examples ask about it
-            file.write_bytes(b"\n\n".join([*sentences[:10], b""]))
+            file.write_bytes(shortened(file.read_bytes()))
 
-    monkeypatch.setitem(SAMPLES, "turkish", short_sample)
+    for name, shortened in SHORTENED.items():
+        monkeypatch.setitem(SAMPLES, name, partial(write_short, SAMPLES[name], shortened))
     monkeypatch.setenv("HOME", str(workdir))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    yield Reader(embedlab, monkeypatch)
+    yield Reader(embedlab, run_stages, monkeypatch)
     mlflow.set_tracking_uri(None)
-    for name in {path.stem for path in workdir.glob("*.py")} - modules:
-        sys.modules.pop(name, None)
+    for path in workdir.glob("*.py"):
+        sys.modules.pop(path.stem, None)
 
 
 class Reader:
     """Does what a page says."""
 
-    def __init__(self, embedlab, monkeypatch):
-        self.embedlab, self.monkeypatch = embedlab, monkeypatch
+    def __init__(self, embedlab, dvc, monkeypatch):
+        self.embedlab, self.dvc, self.monkeypatch = embedlab, dvc, monkeypatch
+        self.only_parsed = ONLY_PARSED
         self.variables = {}
         self.params = YAML().load(CHECKOUT / "params.yaml")
 
@@ -72,8 +79,10 @@ class Reader:
         if not command or command.startswith(NOT_RUN):
             return
         words = [os.path.expanduser(os.path.expandvars(word)) for word in shlex.split(command)]  # noqa: PTH111
-        if command.startswith(ONLY_PARSED):
+        if command.startswith(self.only_parsed):
             parse(words)
+        elif words[0] == "dvc":
+            self.dvc(*words[1:])
         elif words[0] == "cd":
             self.monkeypatch.chdir(words[1])
         elif words[0] == "export":

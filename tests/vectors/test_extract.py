@@ -14,7 +14,7 @@ from embedlab.kge.labels import Labels
 from embedlab.vectors import read, write
 from embedlab.vectors.pictures import draw_table, principal_plane
 from embedlab.vectors.table import ExportTable
-from jobs.test_pipeline import project, stages_run, write_params  # noqa: F401
+from jobs.projects import write_params
 from kge.graphs import random_model
 from vectors.tables import assert_same, random_matrix, random_table
 
@@ -148,10 +148,11 @@ def test_the_picture_shows_the_principal_plane_of_any_table(tmp_path):
         assert (tmp_path / "a.png").stat().st_size > 1000
 
 
-def test_the_stage_repeats_the_commands_bytes(project, embedlab):  # noqa: F811
+def test_the_stage_repeats_the_commands_bytes(embedlab, run_stages):
+    embedlab("init --empty")
     save_model("model")
     write_params(vectors={"mine": {"path": "model", "tables": ["entities"], "format": "parquet"}})
-    assert stages_run() == ["vectors@mine"]
-    assert stages_run() == []
+    assert "Running stage 'vectors@mine'" in run_stages("repro")
+    assert "Running stage" not in run_stages("repro")
     assert embedlab("vectors extract model --tables entities --format parquet --out x").status == 0
     assert files("exports/vectors/mine") == files("x")

@@ -100,10 +100,8 @@ class TrainedModel:
         return replace(self, weights=coarse)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a new folder, or replace an earlier output whole.
-
-        Every rank of a group must call this, but only the leader writes.
-        """
+        """Write a new folder, or replace an earlier output whole."""
+        # Every rank of a group must call this, but only the leader writes.
         entities = (piece.numpy() for piece in gathered(self.weights.entities, self.weights.group))
         if not self.weights.group.leads:
             list(entities)

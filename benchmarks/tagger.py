@@ -100,9 +100,11 @@ def _ours(name: str, corpus: tagger.Corpus) -> None:
 
 
 def _both(name: str, corpus: tagger.Corpus, work: Path, spacy_steps: int | None) -> None:
+    _ours(name, corpus)
+    if spacy_steps == 0:
+        return
     import tagger_spacy
 
-    _ours(name, corpus)
     last = tagger_spacy.train(corpus, work / name, spacy_steps)[-1]
     scores = tagger_spacy.evaluate(tagger_spacy.load(work / name), corpus.test)
     _show(f"{name} spaCy", scores | {"training seconds": last.seconds, "epochs": last.epoch})
@@ -178,7 +180,7 @@ if __name__ == "__main__":
     }
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("part", choices=parts)
-    options.add_argument("--spacy-steps", type=int, help="by default, as its preset stops")
+    options.add_argument("--spacy-steps", type=int, help="by default, as its preset stops. 0 leaves it out of small and entities")
     arguments = options.parse_args()
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     with tempfile.TemporaryDirectory() as folder:

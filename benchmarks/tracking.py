@@ -126,12 +126,11 @@ def main():
 
         deaf = stack.enter_context(socket.socket())
         deaf.bind((HOST, 0))
+        mute = stack.enter_context(socket.create_server((HOST, 0)))
         stores = {
             "the project's own": None,
             f"server, {LATENCY} s late": stack.enter_context(slow_server(root)),
-            "server that hangs": stack.enter_context(socket.create_server((HOST, 0))).getsockname()[
-                1
-            ],
+            "server that hangs": mute.getsockname()[1],
             "server that is down": deaf.getsockname()[1],
         }
         logged(lambda **more: train(1, **more), root, None)  # loads the kernels, creates the store

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.arrays.dataset import CLASSES, KIND, SETS
+from embedlab.arrays.dataset import CLASSES, SETS
 from embedlab.arrays.examples import ID_WORDS, MISSING, Examples
 from embedlab.arrays.settings import BuildSettings
 from embedlab.arrays.text_tables import read_text_table
+from embedlab.core import kinds
 from embedlab.core.delimited import column_key, read_mapping, unquoted
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.json_files import write_json
@@ -43,7 +44,7 @@ class Built:
             np.save(folder / f"{name}.npy", array)
         write_json(folder / CLASSES, self.classes)
         details = {"outputs": len(self.classes), "feature_names": self.feature_names}
-        write_manifest(folder, KIND, settings=settings.portable(), **details)
+        write_manifest(folder, kinds.ARRAYS, settings=settings.portable(), **details)
 
 
 def from_tables(source: Path, settings: BuildSettings) -> Built:

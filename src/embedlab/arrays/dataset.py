@@ -9,13 +9,13 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from embedlab.arrays.journal import in_journal
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.json_files import read_json
 from embedlab.core.manifest import kind_of, read_manifest
 from embedlab.core.npy_files import read_array
 from embedlab.core.ranges import array_range, refuse_non_finite
 
-KIND, NORMALISED_KIND = "arrays", "normalised arrays"
 SETS = ("train", "test")
 CLASSES = "classes.json"
 DATA = "X"
@@ -90,12 +90,12 @@ def label_count(folder: Path, given: int | None) -> int:
 def holds_normalised(folder: Path) -> bool:
     """Whether the folder is an output of embedlab's whose arrays are normalised."""
     kind = kind_of(folder)
-    return kind == NORMALISED_KIND or bool(kind and read_manifest(folder, kind).get("normalised"))
+    return kind == kinds.NORMALISED or bool(kind and read_manifest(folder, kind).get("normalised"))
 
 
 def class_names(folder: Path, column: int) -> tuple[str, dict[int, str]]:
     """A label column's name, and the names of its classes, where `build` has kept them."""
-    if kind_of(folder) not in (KIND, NORMALISED_KIND) or not (folder / CLASSES).exists():
+    if kind_of(folder) not in (kinds.ARRAYS, kinds.NORMALISED) or not (folder / CLASSES).exists():
         return "label", {}
     columns = list(read_json(folder / CLASSES, dict[str, list[str] | None]).items())
     if column >= len(columns):

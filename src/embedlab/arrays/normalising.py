@@ -10,13 +10,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.arrays.dataset import CLASSES, KIND, NORMALISED_KIND, SETS, Dataset, holds_normalised
+from embedlab.arrays.dataset import CLASSES, SETS, Dataset, holds_normalised
 from embedlab.arrays.journal import in_journal
+from embedlab.core import kinds
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import kind_of, write_manifest
-from embedlab.core.npy_files import read_array
+from embedlab.core.npy_files import read_array, write_blocks
 from embedlab.core.ranges import array_range, refuse_non_finite
 from embedlab.core.reporter import SILENT, Reporter
 
@@ -93,21 +94,14 @@ def normalise(
     folder = Path(folder)
     if any(path.resolve().is_relative_to(folder.resolve()) for path in data.paths.values()):
         raise EmbedlabError("this would replace the raw data. Choose another folder.", folder)
-    with atomic_folder(folder) as new:
-        return write_output(data, new, statistics, reporter)
-
-
-def write_output(
-    data: Dataset, folder: Path, statistics: Statistics | None, reporter: Reporter
-) -> list[float]:
-    """Fill an empty folder, as `normalise` does."""
     for path in data.paths.values():
         if (holds_normalised(path.parent) and path.stem in _WRITTEN) or in_journal(path):
             raise EmbedlabError("this is already normalised. Start from the raw data.", path)
-    bounds = write_arrays(data, folder, statistics or Statistics.of(data, reporter), reporter)
-    if "train" in data.paths and kind_of(source := data.paths["train"].parent) == KIND:
-        shutil.copyfile(source / CLASSES, folder / CLASSES)
-    write_manifest(folder, NORMALISED_KIND, outputs=data.outputs)
+    with atomic_folder(folder, kinds.NORMALISED) as new:
+        bounds = write_arrays(data, new, statistics or Statistics.of(data, reporter), reporter)
+        if "train" in data.paths and kind_of(source := data.paths["train"].parent) == kinds.ARRAYS:
+            shutil.copyfile(source / CLASSES, new / CLASSES)
+        write_manifest(new, kinds.NORMALISED, outputs=data.outputs)
     return bounds
 
 
@@ -123,18 +117,19 @@ def write_arrays(
 
 
 def write_normalised(
-    data: Dataset, name: str, statistics: Statistics, path: Path, reporter: Reporter = SILENT
+    data: Dataset, name: str, statistics: Statistics, path: Path, reporter: Reporter
 ) -> list[float]:
     """Write one set as a `.npy` file. Returns its features' [min, max]."""
     array = data.arrays[name]
-    header = {"descr": _float_type(array).str, "fortran_order": False, "shape": array.shape}
     bounds: list[float] = []
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
+
+    def blocks() -> Iterator[NDArray[Any]]:
         for end, block, block_bounds in _normalised_blocks(data, name, statistics):
-            file.write(block.data)
-            bounds += block_bounds
+            yield block
+            bounds.extend(block_bounds)
             reporter.progress(f"normalising {name}", end, len(array))
+
+    write_blocks(path, array.shape, _float_type(array), blocks())
     return [min(bounds), max(bounds)]
 
 

@@ -22,7 +22,6 @@ from embedlab.core.reporter import Metrics
 
 log = logging.getLogger(__name__)
 
-KIND = "probe"
 MAX_CLASSES = 10_000
 _PROGRAM = """\
 // A linear classifier of {features} features into {classes} classes.

@@ -1,12 +1,11 @@
 """Arrays of any size, a few rows at a time."""
 
 import math
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from embedlab.core.mapped import WINDOW_BYTES, release
 
@@ -38,18 +37,3 @@ def take_rows(array: NDArray[Any], ids: NDArray[np.int64]) -> NDArray[Any]:
         release(array.ctypes.data)
         start = stop
     return taken
-
-
-def write_blocks(
-    path: Path, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[NDArray[Any]]
-) -> None:
-    """What `np.save` would write for the rows of `blocks`, end to end."""
-    with path.open("wb") as file:
-        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(file, header)
-        for block in blocks:
-            file.write(np.ascontiguousarray(block, dtype).data)
-
-
-def write_array(path: Path, array: NDArray[Any]) -> None:
-    write_blocks(path, array.shape, array.dtype, (block for _, block in row_blocks(array)))

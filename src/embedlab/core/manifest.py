@@ -8,20 +8,19 @@ from typing import Any
 import google_crc32c
 from pydantic import PositiveInt
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.json_files import checked, read_json, write_json
 
 MANIFEST = "manifest.json"
 FORMAT_VERSION = 1
-SEALED_KINDS = ("graph model", "tagger")
-"""Their manifests vouch for every file. Data and exports are left for users to edit."""
 _ALTERED = "this is cut short or altered{}. Restore it, as with `dvc checkout`, or train again."
 
 
 def write_manifest(folder: Path, kind: str, **details: Any) -> None:
     """Call this last: the manifest of a model records the files that are in `folder` by then."""
     manifest = {"format": "embedlab", "format_version": FORMAT_VERSION, "kind": kind} | details
-    if kind in SEALED_KINDS:
+    if kind in kinds.SEALED:
         names = (p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
         manifest["files"] = {n: _fingerprint(folder / n) for n in sorted(names) if n != MANIFEST}
         manifest["crc32c"] = _own_checksum(manifest)
@@ -53,7 +52,7 @@ def read_manifest(folder: Path, kind: str, **shapes: Any) -> dict[str, Any]:
             "Upgrade embedlab."
         )
         raise EmbedlabError(message, folder / MANIFEST)
-    if kind in SEALED_KINDS:
+    if kind in kinds.SEALED:
         for name, expected in _vouched_for(folder, manifest).items():
             _verify(folder / name, expected)
     for key, shape in shapes.items():
@@ -73,7 +72,7 @@ def listed_files(folder: Path, names: Iterable[str]) -> list[Path]:
 def verify_file(path: Path) -> None:
     """Refuse a damaged file of a model, such as its `entities.npy`, that is read on its own."""
     try:
-        sealed = path.is_file() and kind_of(path.parent) in SEALED_KINDS
+        sealed = path.is_file() and kind_of(path.parent) in kinds.SEALED
     except (EmbedlabError, OSError):  # a manifest of someone else's
         return
     if sealed:

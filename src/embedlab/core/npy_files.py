@@ -1,13 +1,15 @@
 """`.npy` files of numbers. Reading one never unpickles it."""
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError, damaged
 
 Mode = Literal["c", "r"]
@@ -47,3 +49,18 @@ def read_floats(path: Path, shape: tuple[int, ...]) -> NDArray[np.float32]:
         message = f"expected floats of shape {shape}, found {array.dtype} of shape {array.shape}."
         raise EmbedlabError(message, path)
     return np.ascontiguousarray(array, dtype=np.float32)
+
+
+def write_blocks(
+    path: Path, shape: tuple[int, ...], dtype: DTypeLike, blocks: Iterable[NDArray[Any]]
+) -> None:
+    """What `np.save` would write for the rows of `blocks`, end to end."""
+    with path.open("wb") as file:
+        header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        for block in blocks:
+            file.write(np.ascontiguousarray(block, dtype).data)
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    write_blocks(path, array.shape, array.dtype, (block for _, block in row_blocks(array)))

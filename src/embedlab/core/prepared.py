@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import kind_of
 from embedlab.core.settings import Settings
@@ -9,7 +10,7 @@ from embedlab.core.settings import Settings
 
 def is_prepared(source: Path) -> bool:
     """Samples are outputs too, but they hold raw files."""
-    return kind_of(source) not in (None, "sample")
+    return kind_of(source) not in (None, kinds.SAMPLE)
 
 
 def refuse_preparing(folder: Path, settings: Settings, schema: type[Settings], group: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from embedlab.arrays import normalising
 from embedlab.arrays.dataset import DATA, Dataset, label_count
 from embedlab.arrays.settings import DatasetSettings, NormaliseSettings
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.manifest import kind_of
 from embedlab.core.ranges import folder_ranges
@@ -16,7 +17,14 @@ log = logging.getLogger(__name__)
 
 
 def normalise(source: Path, out: Path, settings: NormaliseSettings, call: Call) -> Result:
-    with running("arrays normalise", settings, call, inputs={"source": source}, out=out) as job:
+    with running(
+        "arrays normalise",
+        settings,
+        call,
+        inputs={"source": source},
+        out=out,
+        writes=kinds.NORMALISED,
+    ) as job:
         local, given = job.inputs["source"], job.inputs.get("statistics")
         statistics = normalising.Statistics.load(given) if given else None
         outputs = settings.outputs
@@ -26,7 +34,9 @@ def normalise(source: Path, out: Path, settings: NormaliseSettings, call: Call) 
             data = Dataset.of_files({normalising.LONE_SET: local}, outputs or 0)
         else:
             data = Dataset.open(local, outputs=outputs)
-        job.ranges[DATA] = normalising.write_output(data, job.folder, statistics, job.reporter)
+        job.ranges[DATA] = normalising.normalise(
+            data, job.folder, statistics=statistics, reporter=job.reporter
+        )
         job.result.metrics.update(data.counts())
     return job.result
 

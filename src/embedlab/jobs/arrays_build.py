@@ -5,6 +5,7 @@ from pathlib import Path
 from embedlab.arrays.building import Built, from_tables, from_vectors
 from embedlab.arrays.dataset import DATA, Dataset
 from embedlab.arrays.settings import BuildSettings
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.manifest import kind_of
 from embedlab.jobs.call import Call, Result
@@ -19,9 +20,11 @@ _FOR_TABLES = ("outputs", "label_columns", "skip_columns", "header", "separator"
 
 def build(source: Path, out: Path, settings: BuildSettings, call: Call) -> Result:
     inputs = numbered("source", [source, *formats.companions(source)])
-    with running("arrays build", settings, call, inputs=inputs, out=out) as job:
+    with running(
+        "arrays build", settings, call, inputs=inputs, out=out, writes=kinds.ARRAYS
+    ) as job:
         local, labels = job.inputs["source"], job.inputs.get("labels")
-        exported = kind_of(local) == formats.KIND
+        exported = kind_of(local) == kinds.VECTORS
         if settings.table and not exported:
             raise EmbedlabError("`table` applies to a folder that `vectors extract` wrote.", source)
         if labels or exported:
@@ -41,7 +44,7 @@ def _from_vector_file(source: Path, labels: Path | None, settings: BuildSettings
     for key in _FOR_TABLES:
         if getattr(settings, key) is not None and (key, settings.outputs) != ("outputs", 1):
             raise EmbedlabError(f"`{key}` applies to a table, not to vectors and their labels.")
-    if kind_of(source) == formats.KIND:
+    if kind_of(source) == kinds.VECTORS:
         files = formats.exported_files(source)
         name = settings.table or (next(iter(files)) if len(files) == 1 else "")
         if name not in files:

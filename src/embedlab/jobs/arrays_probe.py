@@ -5,16 +5,16 @@ from pathlib import Path
 from embedlab.arrays import probing
 from embedlab.arrays.dataset import CLASSES, DATA, Dataset, class_names
 from embedlab.arrays.settings import ProbeSettings
+from embedlab.core import kinds
 from embedlab.core.fingerprints import as_tags, fingerprint
 from embedlab.core.json_files import write_json
-from embedlab.core.manifest import write_manifest
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import running
 
 
 def probe(source: Path, out: Path, settings: ProbeSettings, call: Call) -> Result:
     inputs = {"source": source}
-    with running("arrays probe", settings, call, inputs=inputs, out=out, publish_as="model") as job:
+    with running("arrays probe", settings, call, inputs=inputs, out=out, writes=kinds.PROBE) as job:
         data = Dataset.open(job.inputs["source"], outputs=settings.outputs)
         column = probing.label_column(data, settings)
         fitted = probing.fit(data, settings)
@@ -22,7 +22,6 @@ def probe(source: Path, out: Path, settings: ProbeSettings, call: Call) -> Resul
         name, classes = class_names(job.inputs["source"], column)
         names = [classes.get(label, str(label)) for label in fitted.labels.tolist()]
         write_json(job.folder / CLASSES, {name: names})
-        write_manifest(job.folder, probing.KIND, settings=settings.portable())
         job.ranges[DATA] = fitted.data_range
         job.result.metrics.update(probing.score(fitted, data, column))
         job.run.tag(

@@ -12,12 +12,13 @@ from typing import TypeVar
 from embedlab.core.atomic import atomic_folder, require_writable, scratch_folder, watching_scraps
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.json_files import write_json
+from embedlab.core.manifest import kind_of, write_manifest
 from embedlab.core.ranges import Ranges, folder_ranges
 from embedlab.core.reporter import Reporter, Reporters
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import all_on_disk, is_run_uri
-from embedlab.jobs.publishing import output_tags, publish
+from embedlab.jobs.publishing import ARTIFACTS, output_tags, publish
 from embedlab.jobs.recovery import close_orphans, open_spool
 from embedlab.jobs.report import Report
 from embedlab.jobs.resuming import checkpoint_folder, resuming
@@ -26,16 +27,6 @@ from embedlab.project.hashes import dvc_hash
 from embedlab.project.root import portable_path
 from embedlab.project.stage import check_stage, stage_tags
 from embedlab.tracking.run import Run
-
-OUTPUT_KINDS = {
-    "kge prepare": "graph",
-    "kge train": "graph model",
-    "kge import": "graph model",
-    "tagger prepare": "corpus",
-    "tagger train": "tagger",
-    "records build": "records",
-}
-"""What the long jobs write, so that an `out` of another kind is refused before their work."""
 
 _TITLE_LENGTH = 250  # the most that every kind of store keeps
 
@@ -79,13 +70,14 @@ def running(
     *,
     inputs: Mapping[str, Path],
     out: Path | None = None,
-    publish_as: str | None = None,
+    writes: str | None = None,
     unlogged: Iterable[str] = (),
 ) -> Iterator[Job]:
     """Run the block as a job of `kind`, such as `kge train`, which names its MLflow experiment.
 
-    `publish_as` copies the output to the run's artifacts under that name. Settings that are None
-    or `unlogged` are not logged: a job that works them out logs them with `job.run.settings`.
+    `writes` is the kind of `out`. If the block writes no manifest, it gets one with the settings.
+    Settings that are None or `unlogged` are not logged: a job that works them out logs them with
+    `job.run.settings`.
     """
     named = {**inputs, **settings.files()}
     _refuse_overlap(out, [*named.values(), *filter(None, [call.report])])
@@ -97,7 +89,7 @@ def running(
             require_writable(call.report)
         attachments = stack.enter_context(scratch_folder())
         output = stack.enter_context(ExitStack())
-        building = atomic_folder(out, OUTPUT_KINDS.get(kind)) if out else scratch_folder()
+        building = atomic_folder(out, writes) if out else scratch_folder()
         folder = output.enter_context(building)
         hashes = {role: dvc_hash(path) for role, path in local.items()}
         checkpoints = checkpoint_folder(kind, settings, hashes, out)
@@ -114,6 +106,8 @@ def running(
         job = Job(local, folder, attachments, checkpoints, out, reporter, run, result)
         yield job
 
+        if writes and not kind_of(folder):
+            write_manifest(folder, writes, settings=settings.portable())
         if ranges := folder_ranges(folder, skip=job.ranges) | job.ranges:
             write_json(attachments / "ranges.json", ranges)
             write_json(folder / "ranges.json", ranges)
@@ -126,8 +120,8 @@ def running(
         run.tag({"mlflow.runName": _title(name, run.params.get("model"), inputs)})
         run.results(result.metrics)
         run.attach(attachments)
-        if out and publish_as:
-            publish(run, out, publish_as, getattr(settings, "register_as", None))
+        if out and writes in ARTIFACTS:
+            publish(run, out, ARTIFACTS[writes], getattr(settings, "register_as", None))
         if call.report:
             report.write(call.report, result.metrics)
             result.outputs["report"] = str(call.report)

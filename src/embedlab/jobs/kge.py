@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fingerprints import as_tags
 from embedlab.core.group import Group
@@ -43,7 +44,7 @@ def _lead(graph: Path, out: Path, settings: KgeTrainSettings, call: Call, group:
         call,
         inputs={"graph": graph},
         out=out,
-        publish_as="model",
+        writes=kinds.GRAPH_MODEL,
         unlogged={"model", *_unused(graph)},
     ) as job:
         data, earlier = _read_graph(job, settings), _earlier(job.inputs, settings)
@@ -114,7 +115,9 @@ def import_(
     checkpoint: Path, graph: Path, out: Path, settings: PrepareSettings, call: Call
 ) -> Result:
     inputs = {"checkpoint": checkpoint, "graph": graph}
-    with running("kge import", settings, call, inputs=inputs, out=out, publish_as="model") as job:
+    with running(
+        "kge import", settings, call, inputs=inputs, out=out, writes=kinds.GRAPH_MODEL
+    ) as job:
         data = _read_graph(job, settings)
         model = dglke.import_dglke(job.inputs["checkpoint"], data)
         job.run.settings(model.settings)
@@ -127,14 +130,14 @@ def import_(
 
 def _read_graph(job: Job, settings: PrepareSettings) -> Graph:
     graph = read_graph(job.inputs["graph"], settings)
-    if kind_of(job.inputs["graph"]) != "graph":
+    if kind_of(job.inputs["graph"]) != kinds.GRAPH:
         leakage(graph)  # warns, as `prepare` would have
     return graph
 
 
 def _unused(graph: Path) -> set[str]:
     """`prepare`'s defaults say nothing true of a graph that is prepared already."""
-    return set(PrepareSettings.model_fields) if kind_of(graph) == "graph" else set()
+    return set(PrepareSettings.model_fields) if kind_of(graph) == kinds.GRAPH else set()
 
 
 def _mrr_by_relation(evaluation: evaluating.Evaluation) -> Metrics:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from embedlab.core.manifest import write_manifest
+from embedlab.core import kinds
 from embedlab.core.sheets import write_csv
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import on_disk
@@ -56,10 +56,9 @@ def answer(model: Path, settings: KgePredictSettings) -> list[dict[str, Any]]:
 def predict(model: Path, out: Path, settings: KgePredictSettings, call: Call) -> Result:
     inputs = {"model": model}
     with running(
-        "kge predict", settings, call, inputs=inputs, out=out, publish_as="predictions"
+        "kge predict", settings, call, inputs=inputs, out=out, writes=kinds.PREDICTIONS
     ) as job:
         rows = answer(job.inputs["model"], settings)
         write_csv(job.folder / "predictions.csv", COLUMNS, rows)
-        write_manifest(job.folder, "predictions", settings=settings.portable())
         job.result.metrics["predictions"] = len(rows)
     return job.result

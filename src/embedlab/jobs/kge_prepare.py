@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from embedlab.core import kinds
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import running
 from embedlab.kge.graph import SPLITS
@@ -11,7 +12,9 @@ from embedlab.kge.splitting import leakage
 
 
 def prepare(source: Path, out: Path, settings: PrepareSettings, call: Call) -> Result:
-    with running("kge prepare", settings, call, inputs={"source": source}, out=out) as job:
+    with running(
+        "kge prepare", settings, call, inputs={"source": source}, out=out, writes=kinds.GRAPH
+    ) as job:
         graph = read_graph(job.inputs["source"], settings)
         graph.save(job.folder, settings=settings.portable())
         sizes = {f"{name}/triples": len(graph.split(name)) for name in SPLITS}

@@ -4,8 +4,9 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.manifest import kind_of
+from embedlab.core.prepared import is_prepared
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.job import Job, running
 from embedlab.jobs.records_settings import RecordsBuildSettings
@@ -24,7 +25,9 @@ def build(
 ) -> Result:
     """`source` is a prepared corpus, a folder of parallel text, or the partner of `targets`."""
     inputs = {"source": source} | ({"targets": targets} if targets else {})
-    with running("records build", settings, call, inputs=inputs, out=out) as job:
+    with running(
+        "records build", settings, call, inputs=inputs, out=out, writes=kinds.RECORDS
+    ) as job:
         local = job.local(settings)
         counts = building.build(_splits(job, settings), job.folder, local, reporter=job.reporter)
         job.result.metrics.update(counts)
@@ -39,7 +42,7 @@ def _splits(job: Job, settings: RecordsBuildSettings) -> Mapping[str, Pairs]:
             "For tagged sentences, run `embedlab tagger prepare` first."
         )
         raise EmbedlabError(message, source)
-    if kind_of(source) is not None:
+    if is_prepared(source):
         _refuse(settings, ["sides", "encoding"], "a prepared corpus", source)
         return _words_to_tags(job, Corpus.load(source), settings.layer)
     if targets:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from embedlab.core.manifest import write_manifest
+from embedlab.core import kinds
 from embedlab.core.reporter import SILENT
 from embedlab.core.sheets import write_csv
 from embedlab.jobs.call import Call, Result
@@ -31,7 +31,9 @@ def inspect(
     """The records and then the seven totals go to `write`, or to a file in `out` if it is given."""
     inputs = numbered("source", expanded(sources))
     with (
-        running("records inspect", settings, call, inputs=inputs, out=out) as job,
+        running(
+            "records inspect", settings, call, inputs=inputs, out=out, writes=kinds.INSPECTION
+        ) as job,
         ExitStack() as stack,
     ):
         if out:
@@ -56,7 +58,6 @@ def inspect(
         write_csv(
             job.folder / "lengths.csv", ["length", "inputs", "targets"], statistics.histogram()
         )
-        write_manifest(job.folder, "inspection", settings=settings.portable())
         shutil.copy(job.folder / "lengths.csv", job.attachments)
         draw_lengths(statistics, job.attachments / "lengths.png")
     return job.result

@@ -11,6 +11,7 @@ from embedlab.arrays.dataset import Dataset
 from embedlab.arrays.normalising import Statistics
 from embedlab.arrays.program import read_program
 from embedlab.arrays.settings import SeedotSettings
+from embedlab.core import kinds
 from embedlab.core.atomic import atomic_file
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import write_manifest
@@ -18,7 +19,6 @@ from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import all_on_disk, is_run_uri
 from embedlab.jobs.job import Job, running
 
-KIND = "seedot program"
 PROGRAM = "input.sd"
 
 
@@ -43,7 +43,7 @@ def fix(
     written = ["model_dir", "dataset_dir"] if settings.normalise_data else ["model_dir"]
     if not out and any(is_run_uri(inputs[role]) for role in written):
         raise EmbedlabError("a run's files cannot be changed. Give --out DIR.")
-    with running("seedot fix", settings, call, inputs=inputs, out=out) as job:
+    with running("seedot fix", settings, call, inputs=inputs, out=out, writes=kinds.SEEDOT) as job:
         folder = job.inputs["dataset_dir"]
         rewriting = settings.normalise_data and not out and folder.is_dir()
         with in_place.held(folder) if rewriting else nullcontext():
@@ -95,7 +95,7 @@ def _write_output(job: Job, plan: _Plan) -> None:
             raise EmbedlabError(message, path)
         shutil.copyfile(path, job.folder / path.name)
     details = {"outputs": plan.data.outputs, "normalised": True} if plan.statistics else {}
-    write_manifest(job.folder, KIND, **details)
+    write_manifest(job.folder, kinds.SEEDOT, **details)
 
 
 def _write_in_place(job: Job, plan: _Plan) -> None:

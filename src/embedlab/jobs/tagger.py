@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fingerprints import as_tags, fingerprint
-from embedlab.core.manifest import write_manifest
 from embedlab.core.reporter import prefixed
 from embedlab.core.sheets import write_csv
 from embedlab.core.text import STANDARD_INPUT
@@ -25,7 +25,9 @@ if TYPE_CHECKING:  # `prepare` runs without torch
 
 def prepare(sources: Sequence[Path], out: Path, settings: PrepareSettings, call: Call) -> Result:
     inputs = numbered("source", sources)
-    with running("tagger prepare", settings, call, inputs=inputs, out=out) as job:
+    with running(
+        "tagger prepare", settings, call, inputs=inputs, out=out, writes=kinds.CORPUS
+    ) as job:
         corpus = read_corpus(_local(job, inputs), settings)
         corpus.save(job.folder, settings=settings.portable())
         job.result.metrics.update(corpus.counts())
@@ -40,7 +42,9 @@ def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, cal
     files = numbered("corpus", sources)
     beside = companions(settings.vectors) if settings.vectors else []
     inputs = files | numbered("vector_labels", beside)
-    with running("tagger train", settings, call, inputs=inputs, out=out, publish_as="model") as job:
+    with running(
+        "tagger train", settings, call, inputs=inputs, out=out, writes=kinds.TAGGER
+    ) as job:
         corpus = read_corpus(_local(job, files), settings)
         vectors = read(job.inputs["vectors"]) if settings.vectors else None
         resolved = training.resolve(settings, corpus)
@@ -93,7 +97,9 @@ def tag(model: Path, source: Path, out: Path, settings: TagSettings, call: Call)
     from embedlab.tagger.trained import load
 
     inputs = {"model": model} | ({} if source == STANDARD_INPUT else {"source": source})
-    with running("tagger tag", settings, call, inputs=inputs, out=out) as job:
+    with running(
+        "tagger tag", settings, call, inputs=inputs, out=out, writes=kinds.TAGGED_TEXT
+    ) as job:
         tagger = load(job.inputs["model"])
         counts = job.result.metrics
         counts.update(sentences=0, words=0)
@@ -102,7 +108,6 @@ def tag(model: Path, source: Path, out: Path, settings: TagSettings, call: Call)
                 file.write(sentence.text())
                 counts["sentences"] += bool(sentence.words)
                 counts["words"] += len(sentence.words)
-        write_manifest(job.folder, "tagged text", settings=settings.portable())
     return job.result
 
 

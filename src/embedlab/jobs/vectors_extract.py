@@ -5,16 +5,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from embedlab.core import kinds
 from embedlab.core.atomic import atomic_file
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import kind_of, write_manifest
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import numbered, on_disk
 from embedlab.jobs.job import Job, running
+from embedlab.jobs.publishing import ARTIFACTS
 from embedlab.jobs.vectors_models import graph_model_tables, tagger_tables
 from embedlab.vectors.checkpoints.vocabularies import added_tokens_file
 from embedlab.vectors.exporting import export, finite_range, select
-from embedlab.vectors.formats import KIND
 from embedlab.vectors.settings import ExtractSettings
 from embedlab.vectors.sources import Opened, files_of, open_source
 
@@ -27,8 +28,10 @@ def candidates(source: Path, settings: ExtractSettings) -> list[dict[str, Any]]:
 
 def extract(source: Path, out: Path, settings: ExtractSettings, call: Call) -> Result:
     inputs = _inputs(source, settings)
-    with running("vectors extract", settings, call, inputs=inputs, out=out, publish_as=KIND) as job:
-        write_manifest(job.folder, KIND, **_write(job, settings))
+    with running(
+        "vectors extract", settings, call, inputs=inputs, out=out, writes=kinds.VECTORS
+    ) as job:
+        write_manifest(job.folder, kinds.VECTORS, **_write(job, settings))
     return job.result
 
 
@@ -43,7 +46,7 @@ def extract_into(source: Path, folder: Path, settings: ExtractSettings, call: Ca
         for file in files:
             with atomic_file(folder / file.name) as partial:
                 shutil.copyfile(file, partial)
-        job.run.attach(job.folder, KIND)
+        job.run.attach(job.folder, ARTIFACTS[kinds.VECTORS])
         job.result.outputs["out"] = str(folder)
     return job.result
 
@@ -54,13 +57,13 @@ def _inputs(source: Path, settings: ExtractSettings) -> dict[str, Path]:
 
 
 def _open(path: Path, settings: ExtractSettings) -> Opened:
-    if (kind := kind_of(path)) == "tagger":
+    if (kind := kind_of(path)) == kinds.TAGGER:
         return Opened(path, tagger_tables(path, settings.layer))
     if settings.layer:
         raise EmbedlabError("`layer` applies only to a tagger, which this is not.", path)
-    if kind == "graph model":
+    if kind == kinds.GRAPH_MODEL:
         return Opened(path, graph_model_tables(path))
-    if kind not in (None, KIND):
+    if kind not in (None, kinds.VECTORS):
         raise EmbedlabError(f"this is a folder of kind {kind!r}, which has no vectors.", path)
     return open_source(path, settings)
 

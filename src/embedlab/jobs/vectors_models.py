@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from embedlab.core import kinds
 from embedlab.core.blocks import row_blocks
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.json_files import read_json
@@ -23,7 +24,7 @@ from embedlab.vectors.table import ExportTable, Source
 
 
 def graph_model_tables(folder: Path) -> Source:
-    settings = read_manifest(folder, "graph model", settings=dict)["settings"]
+    settings = read_manifest(folder, kinds.GRAPH_MODEL, settings=dict)["settings"]
     labels = Labels.load(folder)
     types: dict[str, list[str]] = {}
     for name, entities in sorted(labels.types.items()):
@@ -55,7 +56,7 @@ def _mapped(path: Path, labels: Sequence[str]) -> Vectors:
 
 
 def tagger_tables(folder: Path, layer: str | None) -> Source:
-    read_manifest(folder, "tagger")
+    read_manifest(folder, kinds.TAGGER)
     if not read_json(folder / "labels.json"):
         raise EmbedlabError("this tagger has no layers on words, and so no word vectors.", folder)
     words, tags = read(folder / "words.npy"), read_json(folder / "word_tags.json")

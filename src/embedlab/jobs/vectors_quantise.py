@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from embedlab.core import kinds
 from embedlab.core.json_files import write_json
-from embedlab.core.manifest import write_manifest
 from embedlab.core.reporter import prefixed
 from embedlab.core.vectors import Vectors
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import numbered
 from embedlab.jobs.job import running
-from embedlab.vectors.array_files import QUANTISED, SCALES
+from embedlab.vectors.array_files import SCALES
 from embedlab.vectors.c_headers import identifier, write_c_header
 from embedlab.vectors.formats import companions, exported_files, read
 from embedlab.vectors.quantising import Quantised
@@ -20,7 +20,7 @@ from embedlab.vectors.settings import QuantiseSettings
 def quantise(source: Path, out: Path, settings: QuantiseSettings, call: Call) -> Result:
     inputs = numbered("vectors", [source, *companions(source)])
     with running(
-        "vectors quantise", settings, call, inputs=inputs, out=out, publish_as="quantised"
+        "vectors quantise", settings, call, inputs=inputs, out=out, writes=kinds.QUANTISED
     ) as job:
         scales = {}
         taken = {"manifest", "ranges", "scales"}  # each table's labels are NAME.json
@@ -37,7 +37,6 @@ def quantise(source: Path, out: Path, settings: QuantiseSettings, call: Call) ->
             job.ranges[f"{name}/float"] = table.bounds
             job.result.metrics.update(prefixed(name, table.cost(settings)))
         write_json(job.folder / SCALES, scales)
-        write_manifest(job.folder, QUANTISED, settings=settings.portable())
     return job.result
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.manifest import write_manifest
 from embedlab.core.sheets import write_csv
 from embedlab.core.text import read_labels
 from embedlab.jobs.call import Call, Result
@@ -57,12 +57,11 @@ def similar(
 ) -> Result:
     inputs = numbered("vectors", [file, *companions(file)])
     with running(
-        "vectors similar", settings, call, inputs=inputs, out=out, publish_as="neighbours"
+        "vectors similar", settings, call, inputs=inputs, out=out, writes=kinds.NEIGHBOURS
     ) as job:
         if label is not None:
             job.run.settings({"label": label})
         rows = answer(job.inputs["vectors"], label, settings)
         write_csv(job.folder / "neighbours.csv", COLUMNS, rows)
-        write_manifest(job.folder, "neighbours", settings=settings.portable())
         job.result.metrics["neighbours"] = len(rows)
     return job.result

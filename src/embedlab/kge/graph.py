@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core import kinds
 from embedlab.core.atomic import atomic_folder
-from embedlab.core.blocks import write_array
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import read_manifest, write_manifest
 from embedlab.core.mapped import streamed
-from embedlab.core.npy_files import read_array
+from embedlab.core.npy_files import read_array, write_array
 from embedlab.kge.labels import Labels
 from embedlab.kge.triples import Triples, distinct, is_among
 
@@ -57,7 +57,7 @@ class Graph:
         self, folder: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None
     ) -> None:
         """Write a prepared graph, which `read_graph` opens. `settings` are only recorded."""
-        with atomic_folder(Path(folder)) as new:
+        with atomic_folder(Path(folder), kinds.GRAPH) as new:
             self.labels.save(new)
             for name in SPLITS:
                 write_array(new / f"{name}.npy", self.split(name))
@@ -65,12 +65,12 @@ class Graph:
                 write_array(new / "triple_weights.npy", self.triple_weights)
             weighted = self.triple_weights is not None
             write_manifest(
-                new, "graph", weighted=weighted, numbered=self.numbered, settings=settings
+                new, kinds.GRAPH, weighted=weighted, numbered=self.numbered, settings=settings
             )
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = read_manifest(folder, "graph", weighted=bool, numbered=bool)
+        manifest = read_manifest(folder, kinds.GRAPH, weighted=bool, numbered=bool)
         labels = Labels.load(folder)
         train, valid, test = (labels.read_triples(folder / f"{name}.npy") for name in SPLITS)
         path = folder / "triple_weights.npy"

@@ -12,11 +12,10 @@ import torch
 from torch import Tensor
 
 from embedlab.core.atomic import scratch_folder
-from embedlab.core.blocks import write_array
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fitting import Work
 from embedlab.core.mapped import WINDOW_BYTES, streamed
-from embedlab.core.npy_files import read_array
+from embedlab.core.npy_files import read_array, write_array
 from embedlab.core.processes import share_of_threads, spawned
 from embedlab.kge.batches import Sampler
 from embedlab.kge.recipes import Recipe

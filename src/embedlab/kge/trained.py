@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from embedlab.core import kinds
 from embedlab.core.atomic import atomic_folder
-from embedlab.core.blocks import write_blocks
 from embedlab.core.devices import find_device
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.fixed_point import rounded
 from embedlab.core.jit import Floats
 from embedlab.core.manifest import MANIFEST, read_manifest, write_manifest
 from embedlab.core.mapped import streamed
-from embedlab.core.npy_files import read_floats
+from embedlab.core.npy_files import read_floats, write_blocks
 from embedlab.core.ranges import array_range
 from embedlab.core.reporter import Metrics
 from embedlab.core.shards import gathered
@@ -31,7 +31,6 @@ from embedlab.kge.scoring import Scorer
 from embedlab.kge.triples import Triples, blocks_of
 from embedlab.kge.weights import Weights
 
-KIND = "graph model"
 SHAPE_SETTINGS = ("model", "norm", "dim", "margin", "reciprocal")
 """What gives a model's rows their meaning."""
 
@@ -106,7 +105,7 @@ class TrainedModel:
         if not self.weights.group.leads:
             list(entities)
             return
-        with atomic_folder(Path(folder)) as new:
+        with atomic_folder(Path(folder), kinds.GRAPH_MODEL) as new:
             shape = len(self.labels.entities), self.weights.model.dim
             write_blocks(new / "entities.npy", shape, np.float32, entities)
             self._write_the_rest(new)
@@ -123,7 +122,7 @@ class TrainedModel:
         learnt = sum(map(len, self.learnt))
         shape = learnt + len(self.held_out), 3
         write_blocks(folder / "facts.npy", shape, np.int32, blocks_of(self.facts))
-        write_manifest(folder, KIND, settings=self.settings, learnt=learnt)
+        write_manifest(folder, kinds.GRAPH_MODEL, settings=self.settings, learnt=learnt)
 
 
 def load(
@@ -135,7 +134,7 @@ def load(
     `frozen` promises not to change the entities, so that they can leave memory after each use.
     """
     folder = Path(folder)
-    manifest = read_manifest(folder, KIND)
+    manifest = read_manifest(folder, kinds.GRAPH_MODEL)
     settings, learnt = manifest.get("settings"), manifest.get("learnt")
     if not isinstance(settings, dict) or not set(SHAPE_SETTINGS) <= set(settings):
         raise EmbedlabError("this lacks the model's settings.", folder / MANIFEST)

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
+from embedlab.core import kinds
+from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.reporter import SILENT, Metrics, Reporter
 from embedlab.records.encoders import EOS, ByteEncoder, Encoder, FilePath, Text, TokenEncoder
@@ -34,9 +36,16 @@ def build(
     """Write each split's (inputs, targets) in order, with `<EOS>` after each, and return counts.
 
     Vocabularies are built from `train`, or from all splits if there is none. The pairs are read
-    several times and are not held in memory, unless they come from an iterator.
+    several times and are not held in memory, unless they come from an iterator. The folder is
+    new or empty, or an earlier output, which is replaced whole.
     """
-    folder, settings = Path(folder), settings or BuildSettings()
+    with atomic_folder(Path(folder), kinds.RECORDS) as new:
+        return _write(splits, new, settings or BuildSettings(), reporter)
+
+
+def _write(
+    splits: Mapping[str, Pairs], folder: Path, settings: BuildSettings, reporter: Reporter
+) -> Metrics:
     if odd := [name for name in splits if not re.fullmatch(r"[A-Za-z0-9_-]+", name)]:
         raise EmbedlabError(f"a split's name is letters, digits, `_` and `-`, not {odd[0]!r}.")
     splits = {n: list(p) if isinstance(p, Iterator) else p for n, p in splits.items()}
@@ -46,7 +55,6 @@ def build(
     training = ["train"] if "train" in sizes else list(sizes)
     encoders = _encoders([splits[name] for name in training], settings)
 
-    folder.mkdir(parents=True, exist_ok=True)
     tally = _Tally(encoders, sum(sizes.values()), reporter)
     shards = []
     for name, size in sizes.items():

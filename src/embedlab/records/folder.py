@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import MANIFEST, listed_files, read_manifest, write_manifest
 from embedlab.records.encoders import ByteEncoder, Encoder, TokenEncoder, VocabularyEncoder
 from embedlab.records.subwords import SubwordEncoder
 
-KIND = "records"
 WITH_VOCABULARY: dict[str, type[VocabularyEncoder]] = {
     encoder.name: encoder for encoder in (SubwordEncoder, TokenEncoder)
 }
@@ -28,12 +28,12 @@ def save_description(
             name = "vocab.txt" if encoders[0] is encoders[1] else f"vocab.{side}.txt"
             encoder.save(folder / name)
             described[side]["vocabulary"] = name
-    write_manifest(folder, KIND, shards=shards, **described, **details)
+    write_manifest(folder, kinds.RECORDS, shards=shards, **described, **details)
 
 
 def load_description(folder: Path) -> tuple[list[Path], Encoders]:
     manifest = read_manifest(
-        folder, KIND, shards=list[str], inputs=dict[str, str], targets=dict[str, str]
+        folder, kinds.RECORDS, shards=list[str], inputs=dict[str, str], targets=dict[str, str]
     )
 
     def encoder(side: dict[str, str]) -> Encoder:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import kind_of
 from embedlab.core.splits import data_files
 from embedlab.records.encoders import FilePath
-from embedlab.records.folder import KIND, Encoders, load_description
+from embedlab.records.folder import Encoders, load_description
 from embedlab.records.framing import starts_with_record
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,7 @@ def shards_of(source: Path) -> tuple[list[Path], Encoders | None]:
         raise EmbedlabError("no such file or folder.", source)
     if not source.is_dir():
         return [source], None
-    if kind_of(source) == KIND:
+    if kind_of(source) == kinds.RECORDS:
         return load_description(source)
     files = {
         p: bool(_SHARD_NAME.search(p.name)) or starts_with_record(p) for p in data_files(source)

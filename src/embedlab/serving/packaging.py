@@ -14,6 +14,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from embedlab.core import kinds
 from embedlab.core.json_files import read_json, write_json
 from embedlab.core.manifest import MANIFEST, kind_of
 from embedlab.core.names import Names
@@ -67,7 +68,7 @@ def _tagger(folder: Path) -> _Interface:
     )
 
 
-_INTERFACES = {"graph model": _graph_model, "tagger": _tagger}
+_INTERFACES = {kinds.GRAPH_MODEL: _graph_model, kinds.TAGGER: _tagger}
 
 
 def is_servable(folder: Path) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from embedlab.core import kinds
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import read_manifest, write_manifest
@@ -15,7 +16,6 @@ from embedlab.core.reporter import Metrics
 from embedlab.tagger.entities import spans
 from embedlab.tagger.example import Example
 
-KIND = "corpus"
 SPLITS = ("train", "dev", "test")
 
 _FIELDS = ("words", "tags", "paragraph")
@@ -49,18 +49,18 @@ class Corpus:
     ) -> None:
         """Write a prepared corpus, which `read_corpus` opens. `settings` are only recorded."""
         # As JSON lines, because CoNLL-U cannot tell "no features" from "unannotated".
-        with atomic_folder(Path(folder)) as new:
+        with atomic_folder(Path(folder), kinds.CORPUS) as new:
             for name in SPLITS:
                 with (new / f"{name}.jsonl").open("w", encoding="utf-8", newline="\n") as file:
                     for example in self.split(name):
                         fields = {key: getattr(example, key) for key in _FIELDS}
                         print(json.dumps(fields, ensure_ascii=False), file=file)
-            write_manifest(new, KIND, settings=settings)
+            write_manifest(new, kinds.CORPUS, settings=settings)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         folder = Path(folder)
-        read_manifest(folder, KIND)
+        read_manifest(folder, kinds.CORPUS)
         return cls(*(list(_read_examples(folder / f"{name}.jsonl")) for name in SPLITS))
 
 

@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from embedlab.core import kinds
 from embedlab.core.atomic import atomic_folder
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.jit import Floats
@@ -32,7 +33,6 @@ from embedlab.tagger.segmenter import Segmenter, splitter
 from embedlab.tagger.settings import TagLayer
 from embedlab.tagger.tokens import example_of
 
-KIND = "tagger"
 BATCH_WORDS = 256
 """Enough to share the cost of reading the weights, and few enough to stay in the cache."""
 
@@ -124,7 +124,7 @@ class Tagger:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a new folder, or replace an earlier output whole."""
-        with atomic_folder(Path(folder)) as new:
+        with atomic_folder(Path(folder), kinds.TAGGER) as new:
             self._write(new)
 
     def _write(self, folder: Path) -> None:
@@ -146,7 +146,7 @@ class Tagger:
             self.lemmatiser.save(folder)
         if self.segmenter:
             self.segmenter.save(folder)
-        write_manifest(folder, KIND, settings=self.settings, **details)
+        write_manifest(folder, kinds.TAGGER, settings=self.settings, **details)
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -176,7 +176,7 @@ class Tagger:
 def load(folder: str | os.PathLike[str]) -> Tagger:
     """Open a tagger's folder. Nothing in it is imported or run."""
     folder = Path(folder)
-    manifest = read_manifest(folder, KIND)
+    manifest = read_manifest(folder, kinds.TAGGER)
     settings = manifest.get("settings")
     if not isinstance(settings, dict) or {type(settings.get(n)) for n in ("dim", "depth")} != {int}:
         raise EmbedlabError("this lacks the tagger's settings.", folder / MANIFEST)

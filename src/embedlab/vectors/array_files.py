@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from embedlab.core.blocks import write_array
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.json_files import checked, read_json, write_json
 from embedlab.core.manifest import MANIFEST, kind_of
-from embedlab.core.npy_files import Mode, read_array
+from embedlab.core.npy_files import Mode, read_array, write_array
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.labels import NOT_LABELS
 
 log = logging.getLogger(__name__)
 
-QUANTISED, SCALES = "quantised vectors", "scales.json"
+SCALES = "scales.json"
 
 
 class _Scale(BaseModel):
@@ -47,7 +47,7 @@ def read_matrix(path: Path, mode: Mode = "c") -> NDArray[np.float32]:
 
 def _scale(path: Path) -> float | None:
     """What `vectors quantise` divided this table by."""
-    if not (path.with_name(SCALES).is_file() and kind_of(path.parent) == QUANTISED):
+    if not (path.with_name(SCALES).is_file() and kind_of(path.parent) == kinds.QUANTISED):
         return None
     scales = read_json(path.with_name(SCALES), dict[str, _Scale])
     return float(scales[path.stem].scale) if path.stem in scales else None

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.manifest import kind_of, listed_files, read_manifest
 from embedlab.core.vectors import Vectors
@@ -20,7 +21,6 @@ from embedlab.vectors.settings import Format
 
 log = logging.getLogger(__name__)
 
-KIND = "vectors"
 PYTORCH_ENDINGS = (".pt", ".pth", ".ckpt", ".pkl")
 
 _OTHER_FILES = {
@@ -142,13 +142,13 @@ def companions(path: Path) -> list[Path]:
 def exported_files(folder: Path) -> dict[str, Path]:
     """The vector file of each table of an export."""
     tables = Annotated[dict[str, Any], Field(min_length=1)]
-    manifest = read_manifest(folder, KIND, file_format=Format, tables=tables)
+    manifest = read_manifest(folder, kinds.VECTORS, file_format=Format, tables=tables)
     names, ending = manifest["tables"], FORMATS[manifest["file_format"]].ending
     return dict(zip(names, listed_files(folder, (name + ending for name in names)), strict=True))
 
 
 def _only_file(folder: Path) -> Path:
-    if kind_of(folder) != KIND:
+    if kind_of(folder) != kinds.VECTORS:
         message = "expected a vector file, or a folder that `embedlab vectors extract` wrote."
         raise EmbedlabError(message, folder)
     if len(files := list(exported_files(folder).values())) > 1:

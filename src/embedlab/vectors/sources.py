@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from embedlab.core import kinds
 from embedlab.core.errors import EmbedlabError, damaged, suggest
 from embedlab.core.json_files import read_json
 from embedlab.core.manifest import kind_of
@@ -128,7 +129,7 @@ def open_source(path: Path, settings: ExtractSettings) -> Opened:
 
 
 def _open_folder(folder: Path) -> Opened:
-    if kind_of(folder) == formats.KIND:
+    if kind_of(folder) == kinds.VECTORS:
         files = formats.exported_files(folder).items()
         tables = {
             name: ExportTable(formats.read(f), read_classes(folder, name)) for name, f in files

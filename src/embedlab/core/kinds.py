@@ -1,0 +1,21 @@
+"""The kinds of output folder, as their manifests spell them. They are part of the format."""
+
+SAMPLE = "sample"
+GRAPH = "graph"
+GRAPH_MODEL = "graph model"
+PREDICTIONS = "predictions"
+CORPUS = "corpus"
+TAGGER = "tagger"
+TAGGED_TEXT = "tagged text"
+RECORDS = "records"
+INSPECTION = "inspection"
+VECTORS = "vectors"
+NEIGHBOURS = "neighbours"
+QUANTISED = "quantised vectors"
+ARRAYS = "arrays"
+NORMALISED = "normalised arrays"
+PROBE = "probe"
+SEEDOT = "seedot program"
+
+SEALED = (GRAPH_MODEL, TAGGER)
+"""Their manifests vouch for every file. Data and exports are left for users to edit."""

@@ -48,7 +48,7 @@ def check_model(model, graph, found):
     assert alone["test/mrr"] > 0.2  # chance is .04
 
 
-def test_three_ranks_act_as_one(three, caplog):
+def test_three_ranks_act_as_one(three, caplog, monkeypatch):
     """One test, so that the ranks start once however tests are dealt out."""
     folder, graph, found = three
     check_steps(found)
@@ -58,8 +58,9 @@ def test_three_ranks_act_as_one(three, caplog):
         assert torch.equal(own["resumed"]["entities"], own["complex"]["entities"])
     assert found[0]["complex"]["metrics"]["train/sent_bytes_per_triple"] > 0
 
-    # One process finishes the last epoch from their checkpoint, so slowly that nothing moves.
-    settings = on_ranks.settings_of("complex", learning_rate=1e-9)
+    # One process finishes the last epoch from their checkpoint, with steps that move nothing.
+    monkeypatch.setattr(EmbeddingTable, "update", lambda *_: None)
+    settings = on_ranks.settings_of("complex")
     with caplog.at_level("INFO", "embedlab"):
         alone = train(graph, settings, checkpoints=folder / "complex_state")
     assert "Resuming within epoch 4" in caplog.text

@@ -146,6 +146,14 @@ def test_a_long_epoch_resumes_from_within(graph, tmp_path, monkeypatch, caplog, 
     assert resumed.points == unbroken.points
 
 
+def test_another_trainings_checkpoint_is_refused(graph, tmp_path):
+    fit(graph, checkpoints=tmp_path, epochs=2, checkpoint_seconds=0)
+    fit(graph, checkpoints=tmp_path, epochs=2, max_seconds=1000)
+    for other in ({"learning_rate": 0.01}, {"dim": 8}, {"epochs": 1}):
+        with pytest.raises(EmbedlabError, match="other data or settings"):
+            fit(graph, checkpoints=tmp_path, **{"epochs": 2} | other)
+
+
 def test_init_from_keeps_the_vectors_of_known_labels(graph, tmp_path):
     earlier = fit(graph, model="transe")
     path = write_shop(tmp_path / "grown.tsv", people=150)

@@ -14,6 +14,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from embedlab.core.errors import EmbedlabError
 from embedlab.core.group import ALONE, Group
 from embedlab.core.shards import gathered, row_count, scatter
 
@@ -35,7 +36,9 @@ class Checkpoint:
     a piece at a time, which is why the file is not written by safetensors itself.
     """
 
-    def __init__(self, folder: Path, group: Group = ALONE) -> None:
+    def __init__(self, folder: Path, training: Any, group: Group) -> None:
+        """`training` is JSON that tells this training from others, whose state it refuses."""
+        self._training = json.dumps(training, sort_keys=True)
         self._path, self._group = folder / "state.safetensors", group
         self._warned = False
 
@@ -84,7 +87,9 @@ class Checkpoint:
         return notes
 
     def _header(self, tensors: Mapping[str, Held], notes: Any) -> bytes:
-        entries: dict[str, Any] = {"__metadata__": {"notes": json.dumps(notes)}}
+        entries: dict[str, Any] = {
+            "__metadata__": {"training": self._training, "notes": json.dumps(notes)}
+        }
         start = 0
         for name, (tensor, sharded) in tensors.items():
             shape = list(torch.atleast_1d(tensor).shape)
@@ -102,10 +107,17 @@ class Checkpoint:
             return None
         try:
             with safe_open(self._path, framework="numpy") as file:
-                return json.loads(file.metadata()["notes"])
+                metadata = file.metadata()
         except SafetensorError:
             log.warning("%s is damaged, so training starts afresh.", self._path)
             return None
+        if metadata.get("training") != self._training:
+            raise EmbedlabError(
+                "this is the checkpoint of a training with other data or settings. Delete it, or "
+                "give `checkpoints` another folder.",
+                self._path,
+            )
+        return json.loads(metadata["notes"])
 
     def _read(self, name: str, rows: range) -> Tensor:
         # Opened for each piece, since all that was read stays in memory while the file is open.

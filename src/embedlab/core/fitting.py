@@ -104,7 +104,9 @@ class _Fitting:
         self.trainee, self.schedule, self.reporter = trainee, schedule, reporter
         self.epochs = schedule.epochs
         self.group, self.sharded = group, sharded
-        self.checkpoint = Checkpoint(checkpoints, group) if checkpoints else None
+        settings = schedule.model_dump(mode="json", exclude={"max_seconds", "checkpoint_seconds"})
+        training = [settings, trainee.examples_per_epoch]
+        self.checkpoint = Checkpoint(checkpoints, training, group) if checkpoints else None
         self.best = {name: spare_like(t, checkpoints) for name, t in trainee.weights().items()}
         self.history = self._resume()
 

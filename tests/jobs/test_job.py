@@ -7,6 +7,7 @@ from importlib import metadata
 
 import numpy as np
 import pytest
+from dvc.repo import Repo
 
 from embedlab.project.hashes import dvc_hash
 from jobs.watching import contents, runs
@@ -79,8 +80,23 @@ def test_out_never_replaces_users_files_or_an_input(embedlab, workdir):
     embedlab("kge prepare shop.tsv --out g")
     assert "would delete g" in embedlab("kge train g --out g").err
     assert "of kind 'graph', not 'graph model'" in embedlab("kge train shop.tsv --out g").err
+    assert "not 'normalised arrays'" in embedlab("arrays normalise shop.tsv --out g").err
     assert (workdir / "mine/manifest.json").exists()
     assert (workdir / "g/train.npy").exists()
+
+
+def test_a_folders_hash_is_dvcs_and_leaves_out_the_runs(embedlab, workdir):
+    for name in ("data/a.tsv", "data/.hidden", "data/.git/index", "data/more/.git"):
+        (workdir / name).parent.mkdir(parents=True, exist_ok=True)
+        (workdir / name).write_text("a\tr\tb\n")
+    with Repo.init(workdir, no_scm=True) as repo:
+        (stage,) = repo.add("data")
+    assert dvc_hash(workdir / "data") == stage.outs[0].hash_info.value
+    hashes = set()
+    for _ in range(2):
+        assert embedlab("kge prepare data --out g").status == 0
+        hashes.add(dvc_hash(workdir))
+    assert len(hashes) == 1  # or `kge train .` could never resume
 
 
 def test_an_empty_split_is_skipped_with_a_warning(embedlab, workdir):

@@ -2,8 +2,16 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
+
+from embedlab.project.root import STATE
+
+_IGNORED = (".git", ".hg", ".dvc", "__pycache__")
+"""By DVC itself, or by a project's `.dvcignore`."""
+_RECORDS = (STATE, "mlartifacts", "mlflow.db", "mlflow.db-journal")
+"""What every job writes to, in a folder that is both its input and its working folder."""
 
 
 def dvc_hash(path: Path) -> str:
@@ -15,11 +23,12 @@ def dvc_hash(path: Path) -> str:
 
 def file_hashes(folder: Path) -> dict[str, str]:
     """The hash of each file under `folder`, by its relative path."""
-    files = {
-        file.relative_to(folder).as_posix(): file
-        for file in folder.rglob("*")
-        if file.is_file() and "__pycache__" not in file.relative_to(folder).parts
-    }
+    files = {}
+    for parent, folders, names in os.walk(folder):
+        skipped = _IGNORED + _RECORDS * (STATE in folders)
+        folders[:] = [name for name in folders if name not in skipped]
+        paths = (Path(parent, name) for name in names if name not in skipped)
+        files |= {path.relative_to(folder).as_posix(): path for path in paths if path.is_file()}
     return {name: dvc_hash(files[name]) for name in sorted(files)}
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-_STATE = ".embedlab"
+STATE = ".embedlab"
 
 
 def project_root() -> Path:
@@ -25,12 +25,12 @@ def portable_path(path: Path) -> str:
 
 def has_journals() -> bool:
     """Whether any run is under way or undelivered. Asking creates nothing."""
-    return any((project_root() / _STATE).glob("runs/*"))
+    return any((project_root() / STATE).glob("runs/*"))
 
 
 def state_folder() -> Path:
     """A folder for checkpoints, locks and the journals of runs, which Git ignores."""
-    folder = project_root() / _STATE
+    folder = project_root() / STATE
     folder.mkdir(exist_ok=True)
     if not (ignore := folder / ".gitignore").exists():
         ignore.write_text("*\n")

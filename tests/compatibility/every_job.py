@@ -33,6 +33,7 @@ JOBS = [
     "arrays build word2vec --out arrays",
     "arrays normalise arrays --out normalised",
     "arrays probe normalised --out probe",
+    "arrays ranges probe",
     "seedot fix --seedot-file probe/program.sd --model-dir probe --dataset-dir normalised --out sd",
 ]
 OTHER_MODELS = [

@@ -1,11 +1,17 @@
 """Everything that a user's program can name, as lines of text."""
 
 import inspect
+import json
+
+from ruamel.yaml import YAML
 
 from docs.reference import commands, python
 from docs.reference.settings import SCHEMAS
 from embedlab.core.settings import Settings
+from embedlab.jobs.publishing import ARTIFACTS
 from embedlab.jobs.sections import SECTIONS
+from embedlab.kge.settings import MODEL_NAMES, Pair
+from embedlab.tagger.settings import AUGMENTER_NAMES
 
 
 def names():
@@ -25,6 +31,11 @@ def names():
         for key, field in schema.model_fields.items():
             yield f"setting {title} {key}"
             yield from (f"setting {title} {key} {v}" for v in commands.literals(field.annotation))
+    # A validator checks these, and no type lists them.
+    yield from (f"setting kge model {name}" for name in MODEL_NAMES)
+    yield from (f"setting taggers augment {name}" for name in AUGMENTER_NAMES)
+    yield from (f"setting graphs pairs {key}" for key in Pair.model_fields)
+    yield from (f"artifact {kind}: {path}" for kind, path in ARTIFACTS.items())
 
 
 def calls():
@@ -35,6 +46,18 @@ def calls():
         for member, call in python.members(name, value):
             if call:
                 yield name if call is value else f"{name}.{member}", call
+
+
+def served(models):
+    """Of MLflow models: the columns and parameters of a request, and the module that loads them.
+
+    Users' stored runs name that module, so it cannot move.
+    """
+    for path in models:
+        model = YAML().load(path)
+        loader = model["flavors"]["python_function"]["loader_module"]
+        for part, entries in model["signature"].items():
+            yield from (f"{loader} {part} {entry['name']}" for entry in json.loads(entries))
 
 
 def _python_names():

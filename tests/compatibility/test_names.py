@@ -27,13 +27,17 @@ def assert_recorded(lines, name):
         pytest.fail(f"{len(new)} new lines have been added to released/{name}. Commit them.")
 
 
+def assert_kept(lines, name):
+    current = set(lines)
+    assert not released(name) - current
+    assert_recorded(current, name)
+
+
 def test_no_name_flag_or_setting_disappears():
-    current = set(surface.names())
-    assert not released("names.txt") - current
-    assert_recorded(current, "names.txt")
+    assert_kept(surface.names(), "names.txt")
 
 
-def test_no_metric_disappears(embedlab, client):
+def test_no_metric_or_part_of_a_served_model_disappears(embedlab, client):
     run_every_job(embedlab)
     current = {
         f"{experiment.name}: {metric}"
@@ -41,8 +45,8 @@ def test_no_metric_disappears(embedlab, client):
         for run in client.search_runs([experiment.experiment_id])
         for metric in run.data.metrics
     }
-    assert not released("metrics.txt") - current
-    assert_recorded(current, "metrics.txt")
+    assert_kept(current, "metrics.txt")
+    assert_kept(surface.served(Path("mlartifacts").rglob("MLmodel")), "served.txt")
 
 
 def test_every_call_that_worked_still_does():

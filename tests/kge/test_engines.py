@@ -29,7 +29,12 @@ def steppers(**chosen):
         table.uniform_(-0.5, 0.5, generator=generator)
     sampler = Sampler(GRAPH, recipe, by_relation=model.by_relation, seed=3)
     pair = [
-        Stepper(weights.to("cpu", copy=True), sampler, recipe, engine)
+        Stepper(
+            weights.with_tensors(*map(torch.clone, weights.tensors().values())),
+            sampler,
+            recipe,
+            engine,
+        )
         for engine in ("compiled", "reference")
     ]
     batches = list(sampler.batches(1, 0))

@@ -147,3 +147,17 @@ def test_the_library_takes_an_iterator(tmp_path):
     assert decoded(tmp_path / "r") == PAIRS
     with pytest.raises(EmbedlabError, match="a split's name"):
         records.build({"a/b": PAIRS}, tmp_path / "r")
+
+
+def test_the_library_replaces_its_folder_whole_or_not_at_all(tmp_path):
+    folder = tmp_path / "r"
+    for shards in (3, 1):
+        records.build({"train": PAIRS}, folder, records.BuildSettings(shards=shards))
+    assert [path.name for path in folder.glob("train-*")] == ["train-00000-of-00001.tfrecord"]
+    (tmp_path / "words").write_text("<pad>\n<EOS>\n")
+    lacking = records.BuildSettings(encoder="token", vocabulary=tmp_path / "words")
+    with pytest.raises(EmbedlabError, match="the vocabulary lacks"):
+        records.build({"train": PAIRS}, folder, lacking)
+    assert decoded(folder) == PAIRS
+    with pytest.raises(EmbedlabError, match="not an output of embedlab's"):
+        records.build({"train": PAIRS}, tmp_path)

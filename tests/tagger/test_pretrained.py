@@ -48,6 +48,9 @@ def test_the_saved_tagger_needs_no_vector_file(embedlab, client, workdir):
     ).json
     assert result["metrics"]["train/vectors_coverage"] == 1
     assert "input.vectors.hash" in client.get_run(result["run_id"]).data.tags
+    (workdir / "words.vec").write_bytes("café 1 2\n".encode("cp1252"))
+    refusal = embedlab("tagger train raw --vectors words.vec --out m --encoding cp1252").err
+    assert refusal.endswith("this is not utf-8 text. Save it as plain text in UTF-8.")
     (workdir / "words.vec").unlink()
     tagger = load("m")
     assert evaluate(tagger, corpus.test).metrics()["upos"] == result["metrics"]["test/upos"] > 0.9

@@ -11,6 +11,7 @@ from gensim.models import KeyedVectors
 from pyarrow import parquet
 
 from embedlab import EmbedlabError, Vectors
+from embedlab.core import blocks
 from embedlab.vectors import binary_files, read, text_files, write
 from embedlab.vectors.labels import NOT_IN_WORD, names_apart, respelt
 from vectors.tables import WORDS, assert_same, printed, random_table
@@ -33,7 +34,7 @@ def awkward_table():
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text_files, "BLOCK_VALUES", 64)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 64)
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 500)
     monkeypatch.setattr(binary_files, "BLOCK_BYTES", 500)
 

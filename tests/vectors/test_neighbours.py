@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from embedlab import Vectors
+from embedlab import EmbedlabError, Vectors
 from embedlab.vectors import neighbours, similar, write
 from vectors.tables import random_matrix
 
@@ -83,3 +83,14 @@ def test_a_closed_pipe_ends_the_command_quietly(tmp_path, flag):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_misspelt_label_is_suggested_from_the_end_of_a_long_table():
+    labels = [*map(str, range(250_000)), "aspirin"]
+    with pytest.raises(EmbedlabError, match="Did you mean 'aspirin'"):
+        similar(Vectors(labels, np.ones((len(labels), 1), np.float32)), "asperin")
+
+
+def test_a_small_score_is_not_shown_as_zero(embedlab):
+    write(Vectors(["a", "b"], np.float32([[1, 0], [1, 2e-5]])), "a.npy")
+    assert "2.0e-05" in embedlab("vectors similar a.npy a --metric l2").out

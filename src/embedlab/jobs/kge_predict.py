@@ -4,8 +4,6 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from embedlab.core import kinds
 from embedlab.core.sheets import write_csv
 from embedlab.jobs.call import Call, Result
@@ -36,17 +34,14 @@ def answer(model: Path, settings: KgePredictSettings) -> list[dict[str, Any]]:
         log.warning("`candidates` has no effect, since no query asks for an entity.")
     names = read_names(settings.names, labels, settings.encoding) if settings.names else {}
     candidates = choose_candidates(settings, labels)
-    relations = None
-    if settings.relations:
-        relations = np.unique([labels.relation(name) for name in settings.relations])
     predictor = trained.predictor(
         queries=len(queries), device=settings.device, engine=settings.engine
     )
     predictions = predictor.predict(
         queries,
         top=settings.top,
-        among=None if candidates is None else labels.among(candidates),
-        relations=relations,
+        candidates=candidates,
+        relations=settings.relations,
         include_known=settings.include_known,
     )
     rows = (vars(prediction) | {"name": names.get(prediction.label)} for prediction in predictions)

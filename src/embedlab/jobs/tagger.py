@@ -9,7 +9,7 @@ from embedlab.core.errors import EmbedlabError
 from embedlab.core.fingerprints import as_tags, fingerprint
 from embedlab.core.reporter import prefixed
 from embedlab.core.sheets import write_csv
-from embedlab.core.text import STANDARD_INPUT
+from embedlab.core.text import STANDARD_INPUT, encoding_setting
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import numbered, on_disk
 from embedlab.jobs.job import Job, running
@@ -46,7 +46,8 @@ def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, cal
         "tagger train", settings, call, inputs=inputs, out=out, writes=kinds.TAGGER
     ) as job:
         corpus = read_corpus(_local(job, files), settings)
-        vectors = read(job.inputs["vectors"]) if settings.vectors else None
+        with encoding_setting(None):  # `encoding` is the corpus's
+            vectors = read(job.inputs["vectors"]) if settings.vectors else None
         resolved = training.resolve(settings, corpus)
         job.run.settings(resolved.model_dump(include={"layers", "epochs", "depth"}))
         job.require_space(training.least_size(corpus, resolved))

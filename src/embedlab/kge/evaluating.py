@@ -19,7 +19,7 @@ from embedlab.kge.graph import SPLITS, Graph
 from embedlab.kge.labels import Labels
 from embedlab.kge.model import Side
 from embedlab.kge.ranking import Ranker, Ranks, draw_rivals, draw_triples
-from embedlab.kge.scoring import Scorer
+from embedlab.kge.scoring import Scorer, alike
 from embedlab.kge.trained import TrainedModel
 from embedlab.kge.triples import Triples, is_among, unseen_in
 
@@ -136,13 +136,10 @@ def restriction_name(candidates: str | list[str] | None, relations: Sequence[str
 
 
 def _breakdown(ranks: Ranks, labels: Labels) -> Iterator[dict[str, Any]]:
-    for relation in [None, *np.unique(ranks.relations)]:
-        of_relation = (
-            np.ones(len(ranks.ranks), bool) if relation is None else ranks.relations == relation
-        )
-        name = None if relation is None else labels.relations[relation]
-        sides = {side.value: of_relation & (ranks.sides == side.value) for side in Side}
-        for direction, chosen in ({"both": of_relation} | sides).items():
-            if count := int(chosen.sum()):
-                row = {"relation": name, "direction": direction, "queries": count}
+    groups = [(labels.relations[ranks.relations[g[0]]], g) for g in alike(ranks.relations)]
+    for name, group in [(None, np.arange(len(ranks.ranks))), *groups]:
+        sides = {side.value: group[ranks.sides[group] == side.value] for side in Side}
+        for direction, chosen in ({"both": group} | sides).items():
+            if len(chosen):
+                row = {"relation": name, "direction": direction, "queries": len(chosen)}
                 yield row | ranks.metrics(chosen)

@@ -84,17 +84,22 @@ class Predictor:
         queries: Sequence[Query],
         *,
         top: int,
-        among: Ids | None = None,
-        relations: Ids | None = None,
+        candidates: str | list[str] | None = None,
+        relations: Sequence[str] | None = None,
         include_known: bool = False,
     ) -> list[Prediction]:
-        """Each query's `top` answers, from the entities `among` or from `relations` if given."""
+        """Each query's `top` answers, kept to a type or list of `candidates` and `relations`."""
+        if top < 1:
+            raise EmbedlabError("`top` must be at least 1.")
+        labels = self._labels
+        among = None if candidates is None else labels.among(candidates)
+        kept = np.unique([labels.relation(name) for name in relations]) if relations else None
         table = np.array(queries, dtype=np.int32).reshape(-1, 3)
         found: list[list[Prediction]] = [[] for _ in queries]
         for part in (_HEAD, _RELATION, _TAIL):
             positions = np.flatnonzero(table[:, part] == ASKED)
             if part == _RELATION:
-                answered = self._relations(table, positions, relations)
+                answered = self._relations(table, positions, kept)
             else:
                 side = Side.TAIL if part else Side.HEAD
                 answered = (
@@ -134,8 +139,7 @@ class Predictor:
 
     def _relations(self, table: Triples, positions: Ids, among: Ids | None) -> Iterator[_Answers]:
         ids = np.arange(len(self._labels.relations)) if among is None else among
-        for start in range(0, len(positions), 256):
-            block = positions[start : start + 256]
+        for block in in_blocks(positions, 256):
             triples = np.repeat(table[block], len(ids), axis=0)
             triples[:, _RELATION] = np.tile(ids, len(block))
             scores = self._scorer.triples(triples).reshape(len(block), -1)

@@ -26,7 +26,7 @@ class Ranks:
     relations: Ids
     sides: NDArray[np.str_]
 
-    def metrics(self, chosen: NDArray[np.bool_] | slice = slice(None)) -> Metrics:
+    def metrics(self, chosen: Ids | slice = slice(None)) -> Metrics:
         ranks = self.ranks[chosen]
         hits = {f"hits_at_{k}": float(np.mean(ranks <= k)) for k in (1, 3, 10)}
         return {"mrr": float(np.mean(1 / ranks)), **hits, "mean_rank": float(ranks.mean())}

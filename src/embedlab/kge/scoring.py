@@ -68,10 +68,7 @@ class Queries:
     def __init__(self, engine: Engine, anchors: Tensor, relations: Ids, side: Side) -> None:
         self._engine, self._model, self._relations = engine, engine.model, relations
         self._reversed = engine.weights.scale.item() < 0
-        groups = [np.arange(len(relations))]
-        if self._model.by_relation:
-            order = np.argsort(relations, kind="stable")
-            groups = np.split(order, np.flatnonzero(np.diff(relations[order])) + 1)
+        groups = alike(relations) if self._model.by_relation else [np.arange(len(relations))]
         self._groups = [
             (group, self._model.probes(self._at(anchors, group), self._relation(group), side)[0])
             for group in groups
@@ -110,6 +107,12 @@ class Queries:
 
     def _at(self, rows: Tensor, ids: Ids) -> Tensor:
         return rows[self._engine.tensor(ids)][None]
+
+
+def alike(ids: Ids) -> list[Ids]:
+    """The positions of each distinct id, from the lowest id up."""
+    order = np.argsort(ids, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
 
 
 def in_blocks(positions: Ids, size: int) -> Iterator[Ids]:

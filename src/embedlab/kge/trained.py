@@ -74,12 +74,11 @@ class TrainedModel:
 
         `candidates` is a type or a list of entities, to which the answers are kept.
         """
-        if top < 1:
-            raise EmbedlabError("`top` must be at least 1.")
-        among = None if candidates is None else self.labels.among(candidates)
         query = Query.of(self.labels, head, relation, tail)
         predictor = self.predictor(queries=1)
-        return predictor.predict([query], top=top, among=among, include_known=include_known)
+        return predictor.predict(
+            [query], top=top, candidates=candidates, include_known=include_known
+        )
 
     def predictor(
         self, *, queries: int, device: str = "cpu", engine: str | None = None

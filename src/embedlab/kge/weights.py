@@ -70,8 +70,8 @@ class Weights:
     def tensors(self) -> dict[str, Tensor]:
         return {"entities": self.entities, "relations": self.relations, "scale": self.scale}
 
-    def to(self, device: torch.device, *, copy: bool = False) -> Self:
-        return self.with_tensors(*(t.to(device, copy=copy) for t in self.tensors().values()))
+    def to(self, device: torch.device) -> Self:
+        return self.with_tensors(*(t.to(device) for t in self.tensors().values()))
 
     def computed_on(self, device: torch.device) -> Self:
         """The entities stay where they are, and go to `device` as they are needed."""

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
-from embedlab.core.splits import data_files, given_splits, split_named
+from embedlab.core.splits import data_files, given_splits, split_named, warn_of_skipped
 from embedlab.core.text import read_lines
 
 log = logging.getLogger(__name__)
@@ -60,9 +60,7 @@ def parallel_splits(files: Sequence[FilePair], encoding: str) -> dict[str, Paral
         splits = {names.pop() or "train": list(partner)}
     else:
         splits = given_splits(list(partner)) or {"train": [*filter(split_named, partner)]}
-    for path in partner:
-        if not any(path in paths for paths in splits.values()):
-            log.warning(located("skipped: its name does not say train, dev or test.", path))
+    warn_of_skipped(partner, splits)
     return {
         name: ParallelText([(path, partner[path]) for path in splits[key]], encoding)
         for name, key in (("train", "train"), ("dev", "valid"), ("test", "test"))

@@ -4,7 +4,6 @@ from collections.abc import Container, Mapping
 from dataclasses import fields
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from embedlab.core.errors import EmbedlabError
@@ -21,18 +20,14 @@ class ServedGraphModel:
         """A row for each answer to each row of head, relation and tail."""
         labels = self._model.labels
         with answering():
-            if params["top"] < 1:
-                raise EmbedlabError("`top` must be at least 1.")
             queries = [self._query(row) for row in rows_of(model_input)]
             candidates = list(params["candidates"])
             is_type = len(candidates) == 1 and candidates[0] in labels.types
-            among = labels.among(candidates[0] if is_type else candidates) if candidates else None
-            relations = list(params["relations"]) or labels.relations
             predictions = self._model.predictor(queries=len(queries)).predict(
                 queries,
                 top=params["top"],
-                among=among,
-                relations=np.unique([labels.relation(name) for name in relations]),
+                candidates=candidates[0] if is_type else candidates or None,
+                relations=list(params["relations"]),
                 include_known=params["include_known"],
             )
         columns = [field.name for field in fields(Prediction)]

@@ -1,4 +1,4 @@
-"""Word tags and named entities. The public names are listed in `__init__.pyi`."""
+"""Tags, entities, lemmas and trees. The public names are listed in `__init__.pyi`."""
 
 import lazy_loader
 

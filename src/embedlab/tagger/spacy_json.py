@@ -80,7 +80,6 @@ def _sentence(tokens: list[Any], path: Path) -> Sentence:
         word.set_tag("head", BLANK if head is None else str(head))
         sentence.add(word)
     check_tree(heads)
-    sentence.text().encode()  # JSON can spell half a character, which no output could hold
     return sentence
 
 

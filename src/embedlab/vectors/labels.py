@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from embedlab.core.delimited import unquoted
-from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.errors import EmbedlabError
 from embedlab.core.text import label_text
 
 NOT_IN_WORD = re.compile(r"[\x00-\x20]|^\ufeff|^$")
@@ -16,8 +16,6 @@ NOT_IN_CELL = re.compile(r"[\x00-\x1f]|^\ufeff|^\s*$")
 """What it cannot hold between tabs."""
 
 NOT_LABELS = "expected a list of labels"
-
-MAX_SUGGESTED_FROM = 200_000
 
 
 def unquoted_column(cells: list[str]) -> list[str]:
@@ -71,8 +69,9 @@ class LabelIndex:
 
     def find(self, label: str, path: Path | None = None, line: int | None = None) -> int:
         if (row := self.get(label)) is None:
-            # Millions of comparisons would take minutes. The last keys are the first rows.
-            hint = suggest(label, list(self._rows)[-MAX_SUGGESTED_FROM:])
+            from embedlab.core.names import Names  # pyarrow is slow to import
+
+            hint = Names(list(reversed(self._rows))).suggest(label)
             raise EmbedlabError(f"there is no vector for {label!r}.{hint}", path, line)
         return row
 

@@ -20,7 +20,6 @@ from embedlab.vectors.growing import GrowingVectors, check_width
 
 MAX_LINE_BYTES = 64 * MAX_DIM
 BLOCK_BYTES = 2**20
-BLOCK_VALUES = 2**16
 
 HEADER = re.compile(rb"[ \t]*(\d{1,18})[ \t]+(\d{1,18})\s*")
 _FIELD = re.compile(r"[^ \t]+")
@@ -41,7 +40,7 @@ def write_rows(
     from embedlab.vectors.text_kernels import MAX_VALUE_BYTES, format_rows
 
     out = np.empty(0, np.uint8)
-    for first, block in row_blocks(matrix, BLOCK_VALUES):
+    for first, block in row_blocks(matrix):
         rows = np.require(block, np.float32, ["C", "A", "W"])
         starts = [b""] * len(rows)
         if labels is not None:

@@ -180,7 +180,11 @@ if __name__ == "__main__":
     }
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("part", choices=parts)
-    options.add_argument("--spacy-steps", type=int, help="by default, as its preset stops. 0 leaves it out of small and entities")
+    options.add_argument(
+        "--spacy-steps",
+        type=int,
+        help="by default, as its preset stops. 0 leaves it out of small and entities",
+    )
     arguments = options.parse_args()
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     with tempfile.TemporaryDirectory() as folder:

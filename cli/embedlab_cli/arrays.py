@@ -23,7 +23,10 @@ _Arrays = Annotated[Path | None, typer.Argument(help="A folder with train.npy an
     app,
     BuildSettings,
     section="arrays",
-    flags=["labels", "table", "outputs", "label_columns", "skip_columns", "test_share", "encoding"],
+    flags=[
+        *("labels", "table", "outputs", "label_columns", "skip_columns", "test_share"),
+        *("header", "separator", "encoding"),
+    ],
 )
 def build(
     request: Request[BuildSettings],

@@ -90,6 +90,8 @@ def job_command(
             as_json: AsJson = False,
             **arguments: Any,
         ) -> None:
+            if arguments.get("out") and arguments.get("style", "table") != "table":
+                raise typer.BadParameter("--out writes CSV, so it takes no --format.")
             name, inputs, values = _entry(params, section) if params else (None, {}, {})
             values |= {key: v for key in flags if (v := arguments.pop(key)) is not None}
             settings = schema.parse(values | _parse_overrides(overrides or []))
@@ -140,7 +142,7 @@ def _flag(schema: type[Settings], key: str, aliases: Sequence[str]) -> inspect.P
     own = key.replace("_", "-")
     names = [f"--{own}/--no-{own}" if kind is bool else f"--{own}", *aliases]
     metavar = next((word for t, word in _METAVARS.items() if t in alternatives), "TEXT")
-    text = f"{field.description}{default}"
+    text = f"{field.description}{default}{'' if kind in (str, bool) else ' May be repeated.'}"
     option = typer.Option(*names, help=text, metavar=metavar, rich_help_panel="Settings")
     return inspect.Parameter(
         key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]

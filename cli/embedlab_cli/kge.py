@@ -15,7 +15,7 @@ app = typer.Typer(help="Knowledge-graph embeddings.", no_args_is_help=True)
 
 _GRAPH_HELP = "A prepared graph, or anything that `prepare` takes."
 _MODEL_HELP = "A model's folder, or runs:/RUN_ID/model."
-_READING = ("columns", "separator", "encoding")
+_READING = ("columns", "header", "separator", "encoding")
 
 
 @job_command(app, PrepareSettings, section="graphs", flags=[*_READING, "holdout_relations"])
@@ -91,7 +91,7 @@ def evaluate(
     section="predictions",
     flags=[
         *("head", "relation", "tail", "queries", "top", "include_known"),
-        *("candidates", "relations", "names", "model_class", "device", "encoding"),
+        *("candidates", "relations", "names", "model_class", "device", "engine", "encoding"),
     ],
 )
 def predict(

@@ -10,7 +10,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from embedlab.core.sheets import write_rows
+from embedlab.core.sheets import as_cell, write_rows
 from embedlab.jobs.call import Result
 
 RowStyle = Literal["table", "csv", "tsv", "json"]
@@ -55,12 +55,8 @@ def print_rows(rows: Sequence[Mapping[str, Any]], style: RowStyle) -> None:
         print_table(rows)
     else:
         columns = list(dict.fromkeys(key for row in rows for key in row))
-        cells = [{key: _cell(row.get(key)) for key in columns} for row in rows]
+        cells = [{key: row.get(key) for key in columns} for row in rows]
         (_print_csv if style == "csv" else _print_tsv)(columns, cells)
-
-
-def _cell(value: Any) -> Any:
-    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict | bool) else value
 
 
 def _print_csv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
@@ -73,7 +69,7 @@ def _print_csv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> Non
 def _print_tsv(columns: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
     """For pipes, so nothing is quoted."""
     for cells in [columns, *(row.values() for row in rows)]:
-        print("\t".join("" if cell is None else _printable(str(cell)) for cell in cells))
+        print("\t".join("" if cell is None else _printable(str(as_cell(cell))) for cell in cells))
 
 
 def print_text(text: str) -> None:

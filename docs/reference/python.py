@@ -45,7 +45,8 @@ INTRODUCTION = """\
 # Python reference
 
 These names are public, and keep working in later releases. Any other name, member or module \
-may change. The library records no runs. A fault in a file or a label raises `EmbedlabError`. \
+may change. The library records no runs. \
+A fault in a file's content or in a label raises `EmbedlabError`. \
 Each task's page has examples.
 """
 

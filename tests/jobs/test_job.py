@@ -141,8 +141,9 @@ def test_restricted_metrics_reach_mlflow_whatever_the_label(embedlab, client, sh
         ("shop.tsv --out m -S dim", 2, "write KEY=VALUE"),
         ("absent.tsv --out m", 1, "absent.tsv: no such file"),
         ("\x1b[2J.tsv --out m", 1, r"\x1b[2J.tsv: no such file"),
+        ("shop.tsv --out m --separator ;", 1, "expected 3 semicolon-separated cells"),
         ("--out m", 2, "an input is missing"),
-        ("--out m --params kge.x", 1, "params.yaml: No such file"),
+        ("--out m --params kge.x", 1, "params.yaml: no such file"),
     ],
 )
 def test_mistakes_get_one_message(embedlab, arguments, status, message):
@@ -152,7 +153,7 @@ def test_mistakes_get_one_message(embedlab, arguments, status, message):
 
 
 def test_lists_take_commas(embedlab, shop):
-    assert embedlab(f"{TRAIN} --out m --columns tail,relation,head --separator tab").status == 0
+    assert embedlab(f"{TRAIN} --out m --columns [tail,relation,head] --separator \\t").status == 0
     asked = embedlab("kge predict m --head Club::1 --relation joins --tail Person::1 --json")
     assert asked.json["predictions"][0]["known"]
     scores = embedlab(

@@ -32,6 +32,7 @@ def test_flags_beat_the_entry_which_beats_the_defaults(embedlab, workdir, client
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("graphs:\n", "graphs: {}\n  # an example\n", "Delete the {} above"),
         (
             "dim: 8",
             "dims: 8",

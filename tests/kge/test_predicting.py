@@ -110,7 +110,7 @@ def test_with_out_it_is_a_job_and_text_stays_text(saved, embedlab, workdir, clie
     run_id = embedlab(f"{ask} --out p --json").json["run_id"]
     with (workdir / "p" / "predictions.csv").open(newline="") as file:
         rows = list(csv.reader(file))
-    assert rows[1] == ["e1", "r2", "", "1", first.label, "'=1+1", str(first.score), "False"]
+    assert rows[1] == ["e1", "r2", "", "1", first.label, "'=1+1", str(first.score), "false"]
     assert "predictions/predictions.csv" in [
         a.path for a in client.list_artifacts(run_id, "predictions")
     ]

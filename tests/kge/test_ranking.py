@@ -111,5 +111,5 @@ def test_labels_are_matched_by_name_not_by_id():
     flipped = [np.array([22, 2, 22], np.int32) - GRAPH.split(s) for s in ("train", "valid", "test")]
     graph = Graph(Labels(GRAPH.labels.entities[::-1], GRAPH.labels.relations[::-1]), *flipped)
     assert_metrics(evaluate(model, graph).metrics, "test/", brute_force(model, GRAPH))
-    with pytest.raises(EmbedlabError, match="label that the model lacks, such as 'new'"):
+    with pytest.raises(EmbedlabError, match="the model lacks a label, such as 'new'"):
         evaluate(model, replace(graph, labels=replace(graph.labels, relations=["r2", "new", "r0"])))

@@ -1,4 +1,6 @@
+import csv
 import gzip
+import io
 import json
 import random
 
@@ -139,7 +141,10 @@ def test_doubtful_readings_are_warned_of(read, caplog):
             {"columns": ["head", "tail", "relation"]},
             "`header: true`",
         ),
-        ('"a"\t"r"\t"b"\n', {}, "keeps its quotes"),
+        ("".join(f"r,a{i},b{i}\n" for i in range(30)), {}, "`columns: [relation, head, tail]`"),
+        ('"a"\t"r"\t"b"\t"2"\n', {}, "keeps its quotes"),
+        ('a\tr\tb\n"c, d"\tr\tb\n', {}, """my.tsv:2: '"c, d"' keeps its quotes"""),
+        ('a\tr\tb\n"5"" disk"\tr\tb\n', {}, "`unquote: true`"),
         ("\xe9\tr\ta\nb\tr\te\u0301\n", {}, "my.tsv:2: 'e\u0301' looks the same as another"),
         ("x,y\na,NA\n", {"pairs": [{"head": "x", "relation": "r", "tail": "y"}]}, "`missing`"),
         (
@@ -157,6 +162,27 @@ def test_doubtful_readings_are_warned_of(read, caplog):
 def test_likely_slips_are_warned_of(read, caplog, text, settings, warning):
     read(text, **settings)
     assert warning in caplog.text
+
+
+def test_quotes_between_tabs_are_removed_on_request_and_literals_get_no_warning(read, caplog):
+    rows = [("Köln, Deutz", "has", '5" disk'), ('"', "has", 'a ""b""'), ("x", "has", "y")]
+    for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_ALL):
+        csv.writer(sheet := io.StringIO(), "excel-tab", quoting=quoting).writerows(rows)
+        assert facts(read(sheet.getvalue(), unquote=True)) == set(rows)
+    assert facts(read('a\tname\t"Ann"\n')) == {("a", "name", '"Ann"')}
+    assert "quotes" not in caplog.text
+
+
+def test_a_file_that_says_it_is_utf_8_is_read_as_nothing_else(read):
+    with pytest.raises(EmbedlabError, match="marked as UTF-8, so it is not cp1252"):
+        read("\ufeff" + CLEAN, encoding="cp1252")
+    assert facts(read("\ufeff" + CLEAN, encoding="UTF8")) == FACTS
+
+
+def test_a_folder_inside_is_not_passed_over_in_silence(tmp_path, caplog):
+    (tmp_path / "2024").mkdir()
+    assert facts(read_graph(write_folder(tmp_path, a_tsv=CLEAN))) == FACTS
+    assert "2024: skipped" in caplog.text
 
 
 def test_words_of_a_label_are_no_header(read):

@@ -110,7 +110,7 @@ def test_tag_answers_each_line_of_standard_input_before_the_next(toy_folder):
         ("train plain.txt --out x -S min_batch_size=9 -S max_batch_size=8", "is above"),
         ("evaluate MODEL plain.txt --whole", "no dev or test sentence has tags"),
         ("evaluate MODEL plain.txt --whole --raw", "`raw` needs raw text"),
-        ("tag MODEL missing.txt", "missing.txt: No such file"),
+        ("tag MODEL missing.txt", "missing.txt: no such file"),
     ],
 )
 def test_a_mistake_gets_one_message(embedlab, workdir, toy_folder, words, message):

@@ -94,3 +94,14 @@ def test_a_misspelt_label_is_suggested_from_the_end_of_a_long_table():
 def test_a_small_score_is_not_shown_as_zero(embedlab):
     write(Vectors(["a", "b"], np.float32([[1, 0], [1, 2e-5]])), "a.npy")
     assert "2.0e-05" in embedlab("vectors similar a.npy a --metric l2").out
+
+
+def test_a_list_of_labels_from_a_spreadsheet_finds_their_respelt_vectors(embedlab, workdir):
+    write(Vectors(["pain", "Café; crème", "a_b", "a b"], random_matrix(4)), "a.vec")
+    (workdir / "asked.csv").write_text('Wanted;;\nLabel;;\npain;;\n"Café; crème";;\n', "utf-8")
+    rows = embedlab("vectors similar a.vec --queries asked.csv --top 1 --json").json["neighbours"]
+    assert [row["query"] for row in rows] == ["pain", "Café;_crème"]
+    kept = embedlab("vectors extract a.vec --keep asked.csv --out kept --json").json
+    assert kept["metrics"]["vectors/rows"] == 2
+    assert "no vector for 'a b'" in embedlab("vectors similar a.vec", "a b").err
+    assert embedlab("vectors similar a.vec pain --out n --format tsv").status == 2

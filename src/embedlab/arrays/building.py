@@ -59,7 +59,8 @@ def from_tables(source: Path, settings: BuildSettings) -> Built:
         log.warning(located("left out, as it is neither the training nor the test set.", path))
     read = {name: [_read_table(path, settings) for path in paths] for name, paths in sets.items()}
     built = _assemble(read, settings)
-    log.info("The labels are in %s.", ", ".join(map(repr, built.classes)))
+    hint = "" if settings.label_columns else " If they are not, set `label_columns`."
+    log.info("The labels are in %s.%s", ", ".join(map(repr, built.classes)), hint)
     for name in built.feature_names or ():
         if column_key(name) in ID_WORDS:  # in a sorted table, it gives the label away
             message = f"{name!r} is taken as a feature. Leave it out with --skip-columns."

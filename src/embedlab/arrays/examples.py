@@ -12,7 +12,7 @@ from embedlab.arrays.settings import BuildSettings
 from embedlab.core.delimited import column_key
 from embedlab.core.errors import EmbedlabError, located, suggest
 
-LABEL_WORDS = frozenset(("label", "labels", "class", "target", "category"))
+LABEL_WORDS = frozenset(("label", "labels", "class", "target", "category", "outcome"))
 MISSING = frozenset(("", "?", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "inf"))
 """What tables put for a value that is not there, in lower case."""
 ID_WORDS = frozenset(("id", "index", "unnamed_0"))

@@ -27,25 +27,29 @@ class _Marks:
     def __init__(self) -> None:
         self._first_line: dict[str, int] = {}
         self._grouped: dict[str, tuple[int, str]] = {}
-        self._decimal_comma = False
+        self._decimal: set[str] = set()
 
     def note(self, line: int, numbers: str) -> None:
-        if not self._decimal_comma and "," in numbers:
-            self._decimal_comma = "," in _GROUPED_BY[","].sub("", numbers)
         for mark in ".,":
-            if mark in numbers and mark not in self._grouped:
-                self._first_line.setdefault(mark, line)
-                if found := _GROUPED_BY[mark].search(numbers):
-                    self._grouped[mark] = line, found[0]
+            if mark not in numbers or mark in self._decimal.intersection(self._grouped):
+                continue
+            self._first_line.setdefault(mark, line)
+            if mark not in self._decimal and mark in _GROUPED_BY[mark].sub("", numbers):
+                self._decimal.add(mark)
+            if mark not in self._grouped and (found := _GROUPED_BY[mark].search(numbers)):
+                self._grouped[mark] = line, found[0]
 
     def check(self, table: Table) -> None:
-        if "," in self._grouped and not self._decimal_comma:
-            line, number = self._grouped[","]
-            try:
-                table.number(number)
-            except ValueError as error:
-                raise EmbedlabError(f"in {number}, {error}.", table.path, line) from None
         names = {".": "point", ",": "comma"}
+        # Semicolons go with decimal commas, and all other separators with points.
+        foreign = "." if table.separator == "semicolon" else ","
+        if foreign in self._grouped and foreign not in self._decimal and len(self._first_line) == 1:
+            line, number = self._grouped[foreign]
+            message = (
+                f"in {number}, the {names[foreign]} could mark decimals or thousands. Save the "
+                "numbers without marks for thousands, or with decimal points between commas."
+            )
+            raise EmbedlabError(message, table.path, line)
         for mark, other in permutations(names):
             if mark in self._grouped and other in self._first_line:
                 line, number = self._grouped[mark]

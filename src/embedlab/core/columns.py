@@ -9,10 +9,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from embedlab.core.delimited import QUOTING, SEPARATORS, Table, split_quoted
+from embedlab.core.delimited import QUOTING, Table, split_quoted
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.limits import MAX_LINE_LENGTH
 from embedlab.core.names import text_array
+from embedlab.core.settings import SEPARATORS
 from embedlab.core.text import read_blocks, refuse_faulty_lines
 
 Mask = NDArray[np.bool_]
@@ -44,6 +45,16 @@ def is_blank(cells: Any) -> Mask:
         compute.binary_length(cells).to_numpy() == 0
     )
     return blank
+
+
+def is_quoted(cells: Any) -> Any:
+    return compute.match_substring_regex(cells, '(?s)^".*"$')
+
+
+def without_quotes(cells: Any) -> Any:
+    """`delimited.unquoted` for each."""
+    inner = compute.replace_substring(compute.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+    return compute.if_else(is_quoted(cells), inner, cells)
 
 
 def blocks(table: Table) -> Iterator[Block]:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.settings import SEPARATORS
 from embedlab.core.text import Line, first_lines, read_lines
 
 log = logging.getLogger(__name__)
 
-SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 QUOTING = ("comma", "semicolon")
 """The separators with which quotes are syntax."""
 _SAY_WHICH = "Set `separator`, where the command has it, or save the file with tabs."

@@ -17,6 +17,8 @@ from pydantic import (
 
 from embedlab.core.errors import EmbedlabError, suggest
 
+SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
 
 class SettingsError(EmbedlabError):
     """A wrong setting. `key` is its name, if one setting alone is at fault."""
@@ -71,10 +73,10 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    """`upos,ner` and `--layers upos,ner` mean `[upos, ner]`."""
+    """`upos,ner` and `--layers upos,ner` mean `[upos, ner]`, as does that text."""
     values = [value] if isinstance(value, str) else value
     if isinstance(values, list) and all(isinstance(item, str) for item in values):
-        return [name.strip() for item in values for name in item.split(",")]
+        return [name.strip() for item in values for name in item.strip("[]").split(",")]
     return value
 
 
@@ -89,6 +91,12 @@ def _text_encoding(name: str) -> str:
     return name
 
 
+def _separator_name(given: Any) -> Any:
+    """The mark itself will do too."""
+    mark = "\t" if given == r"\t" else given
+    return next((name for name, own in SEPARATORS.items() if own == mark), given)
+
+
 Encoding = Annotated[
     str,
     AfterValidator(_text_encoding),
@@ -96,6 +104,7 @@ Encoding = Annotated[
 ]
 Separator = Annotated[
     Literal["tab", "comma", "semicolon", "pipe", "space"] | None,
+    BeforeValidator(_separator_name),
     Field(description="What separates the cells. By default, worked out from the first lines."),
 ]
 SplitSeed = Annotated[int, Field(description="Seeds the hash that splits unsplit data.", ge=0)]

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +25,21 @@ _NOT_DATA = re.compile(
 )
 
 
-def data_files(source: Path) -> list[Path]:
-    """The file `source`, or the files in the folder `source` other than notes and hidden ones."""
+def data_files(source: Path, enter: Callable[[Path], object] = lambda _: False) -> list[Path]:
+    """The file `source`, or the files in the folder `source` other than notes and hidden ones.
+
+    A folder inside it is skipped, with a warning, unless `enter` accepts it.
+    """
     if not source.is_dir():
         return [source]
-    return sorted(p for p in source.iterdir() if p.is_file() and not _NOT_DATA.match(p.name))
+    paths = sorted(path for path in source.iterdir() if not _NOT_DATA.match(path.name))
+    files = [path for path in paths if path.is_file()]
+    for folder in filter(Path.is_dir, paths):
+        if enter(folder):
+            files += data_files(folder)
+        else:
+            log.warning(located("skipped: to read this folder's files, move them up.", folder))
+    return files
 
 
 def split_named(path: Path) -> str | None:

@@ -1,5 +1,6 @@
 """Users' text files: line by line, in blocks or whole. None of them keeps its BOM."""
 
+import codecs
 import io
 import re
 import sys
@@ -87,12 +88,6 @@ def first_lines(lines: Iterable[Line]) -> list[Line]:
     return sample
 
 
-def read_labels(path: Path, encoding: str = "utf-8") -> dict[str, int]:
-    """A file of one label a line, as a map from each label to its line number."""
-    lines = enumerate(read_lines(path, encoding), start=1)
-    return {line.rstrip("\r\n"): number for number, line in lines if line.strip()}
-
-
 def label_text(cell: str) -> str:
     """Neither spaces around a label nor how its accents are composed make it another."""
     return unicodedata.normalize("NFC", cell.strip())
@@ -101,7 +96,8 @@ def label_text(cell: str) -> str:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
     """A file's bytes, unpacked if its name ends in `.gz`."""
-    piped = path == STANDARD_INPUT
+    if not (piped := path == STANDARD_INPUT) and not path.exists():
+        raise EmbedlabError("no such file or folder.", path)
     with open(sys.stdin.fileno(), "rb", closefd=False) if piped else path.open("rb") as file:
         yield Unpacking(file, path).buffered() if path.suffix.lower() == ".gz" else file
 
@@ -113,6 +109,9 @@ def _open_text(path: Path, encoding: str, newline: str | None) -> Iterator[io.Te
             open_bytes(path) as raw,
             io.TextIOWrapper(raw, encoding, "surrogateescape", newline) as file,
         ):
+            other = not codecs.lookup(encoding).name.startswith("utf-8")
+            if other and raw.peek(3).startswith(codecs.BOM_UTF8):
+                raise EmbedlabError(f"this is marked as UTF-8, so it is not {encoding}.", path, 1)
             yield file
     except UnicodeError:  # not every fault of UTF-16 can be escaped
         raise EmbedlabError(not_text(encoding), path) from None
@@ -138,6 +137,7 @@ def not_text(encoding: str) -> str:
     message = f"this is not {encoding} text. Save it as plain text in UTF-8"
     if setting := _ENCODING_SETTING.get():
         message += f", or name its encoding in the `{setting}` setting, such as cp1252 or utf-16"
+        message += ". Save a spreadsheet as CSV"
     return message + "."
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.core import kinds
-from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.errors import located
+from embedlab.core.label_lists import read_labels
 from embedlab.core.sheets import write_csv
-from embedlab.core.text import read_labels
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import numbered, on_disk
 from embedlab.jobs.job import running
@@ -33,9 +33,8 @@ def answer(file: Path, label: str | None, settings: SimilarSettings) -> list[dic
     else:
         assert settings.queries
         with on_disk(settings.queries) as local:
-            asked = read_labels(local, settings.encoding)
-        if not (queries := [index.find(q, settings.queries, line) for q, line in asked.items()]):
-            raise EmbedlabError("this file has no labels.", settings.queries)
+            asked = read_labels(local, settings.encoding, index.__contains__)
+        queries = [index.find(text, settings.queries, line) for text, line in asked.items()]
     _warn_of_repeats(vectors.labels, queries, file)
     found = neighbours(vectors, queries, settings.metric, settings.top)
     return [

@@ -1,5 +1,6 @@
 """YAML 1.2, as DVC reads it: `1e-3` is a number and `no` is text."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,7 +33,10 @@ def parse_yaml(text: str, path: Path | None = None) -> Any:
         mark = getattr(error, "problem_mark", None)
         line = mark.line + 1 if mark and path else None
         problem = getattr(error, "problem", error)
-        raise EmbedlabError(f"this is not valid YAML ({problem}).", path, line) from None
+        above = text[: mark.index] if mark else ""
+        filled = re.search(r"\{\}\s*(#.*\n\s*)*\Z", above[-2000:])
+        hint = " Delete the {} above, which stands for no entries." if filled else ""
+        raise EmbedlabError(f"this is not valid YAML ({problem}).{hint}", path, line) from None
 
 
 def parse_value(text: str) -> Any:

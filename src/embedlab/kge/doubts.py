@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from embedlab.core.columns import is_quoted
+from embedlab.core.delimited import QUOTING
 from embedlab.core.errors import located
 from embedlab.core.names import Names, text_array
 from embedlab.kge.settings import PrepareSettings
@@ -33,9 +35,9 @@ def warn_of_doubts(reading: Reading, settings: PrepareSettings) -> None:
         "looks the same as another label, whose accents are composed differently",
         "To make them one, normalise the files to Unicode's NFC.",
     )
-    if all(label[0] == label[-1] == '"' for label in reading.relations):
-        remedy = "They are syntax only with commas or semicolons."
-        _warn(reading, relations, "keeps its quotes", remedy)
+    if not settings.unquote and any(file.table.separator not in QUOTING for file in reading.files):
+        remedy = "If a spreadsheet or R put them there, set `unquote: true`."
+        _warn(reading, _quoted_as_cells(reading, labels), "keeps its quotes", remedy)
     if settings.pairs:
         _warn(
             reading,
@@ -57,6 +59,18 @@ def warn_of_doubts(reading: Reading, settings: PrepareSettings) -> None:
             "is one entity with several types",
             "If those are different things, put a letter before the ids of each type.",
         )
+
+
+def _quoted_as_cells(reading: Reading, labels: Any) -> Any:
+    """R quotes all text, and Excel what holds a comma or a quote. Other quotes mark literals."""
+    quoted = labels.filter(compute.starts_with(labels, '"')).unique()
+    quoted = quoted.filter(is_quoted(quoted))
+    if (
+        len(quoted) >= len(reading.entities)
+        or compute.all(is_quoted(reading.relations.array)).as_py()
+    ):
+        return quoted
+    return quoted.filter(compute.match_substring_regex(quoted, '[,;]|.""'))
 
 
 def _respelt(labels: Any) -> Any:

@@ -61,6 +61,8 @@ def evaluate(
     `sample_queries` keep to fixed samples of that size. Each changes the metrics' names, so that
     they are never mistaken for the full figures.
     """
+    splits = [splits] if isinstance(splits, str) else splits
+    relations = [relations] if isinstance(relations, str) else relations
     if unknown := [name for name in splits if name not in SPLITS]:
         raise EmbedlabError(f"unknown split {unknown[0]!r}.{suggest(unknown[0], SPLITS)}")
     labels = model.labels.with_types_of(graph.labels)
@@ -119,8 +121,8 @@ def _refuse_unknown(own: Triples, translated: Triples, labels: Labels, split: st
     if len(rows):
         label = (labels.relations if parts[0] == 1 else labels.entities)[own[rows[0], parts[0]]]
         raise EmbedlabError(
-            f"{len(set(rows)):,} {split} triples have a label that the model lacks, such as "
-            f"{label!r}. Train on this graph first; `init_from` keeps what the model has learnt."
+            f"the model lacks a label, such as {label!r}, in {len(set(rows)):,} of the {split} "
+            "triples. Train on this graph first; `init_from` keeps what the model has learnt."
         )
 
 

@@ -96,11 +96,16 @@ def _roles_by_place(table: Table) -> dict[str, int]:
         message = "the fourth column is read as weights. If it is not, set `columns`."
         log.warning(located(message, table.path))
     rows = [cells for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
-    second, third = (len({cells[column] for cells in rows}) for column in (1, 2))
-    if second > max(3 * third, 10):
+    first, second, third = (len({cells[column] for cells in rows}) for column in range(3))
+    if second > max(3 * min(first, third), 10):
+        other, order = (
+            ("first", "relation, head, tail")
+            if first < third
+            else ("third", "head, tail, relation")
+        )
         message = (
-            "the second column is read as relations, but it varies far more than the third. "
-            "If those are the relations, set `columns: [head, tail, relation]`."
+            f"the second column is read as relations, but it varies far more than the {other}. "
+            f"If those are the relations, set `columns: [{order}]`."
         )
         log.warning(located(message, table.path))
     return dict(zip((*PARTS, "weight"), range(table.width), strict=False))

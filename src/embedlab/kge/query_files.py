@@ -1,18 +1,15 @@
 """The files that a user asks a model with: queries, candidates and display names."""
 
-from itertools import takewhile
 from pathlib import Path
 
-from embedlab.core.delimited import column_key, open_table, read_mapping, unquoted
+from embedlab.core.delimited import open_table, read_mapping
 from embedlab.core.errors import EmbedlabError, suggest
+from embedlab.core.label_lists import LABEL_HEADERS, read_labels
 from embedlab.core.names import Names
-from embedlab.core.text import read_labels
 from embedlab.kge.headers import PARTS, header_roles, named_parts
 from embedlab.kge.labels import Labels
 from embedlab.kge.predicting import Query
 from embedlab.kge.settings import AnswerSettings
-
-_LABEL_HEADERS = "label labels entity entities id node candidate candidates"
 
 
 def read_queries(path: Path, labels: Labels, encoding: str) -> list[Query]:
@@ -55,32 +52,14 @@ def choose_candidates(settings: AnswerSettings, labels: Labels) -> str | list[st
         return name
     if name in labels.types:
         raise EmbedlabError(f"{name!r} is both a type and a file. For the file, write ./{name}.")
-    return _read_candidates(path, labels, settings.encoding)
-
-
-def _read_candidates(path: Path, labels: Labels, encoding: str) -> list[str]:
-    """One entity a line, perhaps under a header and a title."""
-    known = labels.entities
-    lines = {_cell(text, known): line for text, line in read_labels(path, encoding).items()}
-    above = takewhile(lambda label: label not in known, lines)
-    header = max(
-        (lines[text] for text in above if column_key(text) in _LABEL_HEADERS.split()), default=0
-    )
-    found = [label for label, line in lines.items() if label and line > header]
-    for label in found:
-        labels.entity(label, path, lines[label])
-    if not found:
-        raise EmbedlabError("found no labels.", path)
-    return found
-
-
-def _cell(text: str, known: Names) -> str:
-    """A spreadsheet saves a column with empty cells after it, and quotes around commas."""
-    return text if text in known else unquoted(text.rstrip(",;\t ").strip())
+    lines = read_labels(path, settings.encoding, labels.entities.__contains__)
+    for label, line in lines.items():
+        labels.entity(label, path, line)
+    return list(lines)
 
 
 def read_names(path: Path, labels: Labels, encoding: str) -> dict[str, str]:
-    headers = (_LABEL_HEADERS, "name display_name title description")
+    headers = (LABEL_HEADERS, "name display_name title description")
     rows = list(read_mapping(path, encoding, headers=headers))
     # A label may have spaces around it, so the cell as it is written comes first.
     names = {label.strip(): name for _, label, name in rows}

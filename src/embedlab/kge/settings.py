@@ -42,8 +42,8 @@ class PrepareSettings(Settings):
 
     columns: Annotated[list[Role | Literal["_"]] | dict[Role, str] | None, COMMA_LIST] = setting(
         None,
-        "The role of each column in order, with _ for one to skip: [head, tail, relation]. Or the "
-        "header's name for each role: {head: drug, relation: effect, tail: gene}.",
+        "The role of each column in order, with _ for one to skip: [head, tail, relation]. Or, not "
+        "as a flag, the header's name for each role: {head: drug, relation: effect, tail: gene}.",
     )
     header: bool | None = setting(
         None, "Whether the first row is a header. By default, only if its names are recognised."
@@ -51,6 +51,9 @@ class PrepareSettings(Settings):
     separator: Separator = None
     encoding: Encoding = "utf-8"
     trim: bool = setting(False, "Remove the spaces around each label.")
+    unquote: bool = setting(
+        False, "Remove the quotes that Excel and R put around cells between tabs."
+    )
     pairs: list[Pair] | None = setting(
         None, "For a wide table: a list of {head: COLUMN, relation: NAME, tail: COLUMN}."
     )

@@ -13,8 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from embedlab.core.columns import Block, blocks, is_blank, mask
-from embedlab.core.delimited import Table
+from embedlab.core.columns import Block, blocks, is_blank, mask, without_quotes
+from embedlab.core.delimited import Table, unquoted
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.names import Names, text_array
 from embedlab.kge.headers import PARTS
@@ -79,6 +79,7 @@ class TripleFile:
 
     def _column(self, block: Block, name: str) -> Any:
         cells = block.column(self._at[name])
+        cells = without_quotes(cells) if self._settings.unquote else cells
         return compute.utf8_trim_whitespace(cells) if self._settings.trim else cells
 
     def _missing(self, columns: list[Any]) -> Mask:
@@ -190,5 +191,5 @@ def _weights(cells: _Cells, table: Table) -> NDArray[np.float32]:
 
 def _number(text: str, table: Table) -> float:
     with suppress(ValueError):
-        return table.number(text)
+        return table.number(unquoted(text))
     return math.nan

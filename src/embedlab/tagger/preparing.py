@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, compress, count
 from pathlib import Path
 
-from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.errors import EmbedlabError
 from embedlab.core.prepared import is_prepared, refuse_preparing
 from embedlab.core.splits import data_files, given_splits, held_out, split_named, warn_of_skipped
 from embedlab.tagger.corpus import Corpus
@@ -83,7 +83,8 @@ def _from_files(files: list[Path], settings: PrepareSettings, source: Path) -> C
 
 def _corpus_files(paths: Iterable[Path]) -> list[Path]:
     """Without what a UD treebank keeps beside its CoNLL-U files: their raw text, and reports."""
-    files = {file.resolve(): file for path in paths for file in _files_in(path)}.values()
+    found = (file for path in paths for file in data_files(path, enter=_exact_split))
+    files = {file.resolve(): file for file in found}.values()
     names = {path.name.removesuffix(".gz") for path in files}
 
     def is_data(name: str) -> bool:
@@ -91,16 +92,6 @@ def _corpus_files(paths: Iterable[Path]) -> list[Path]:
         return not raw_text and name not in ("stats.xml", "eval.log")
 
     return [path for path in files if is_data(path.name)]
-
-
-def _files_in(source: Path) -> list[Path]:
-    files = data_files(source)
-    for folder in sorted(source.glob("[!.]*/")):
-        if _exact_split(folder):
-            files += data_files(folder)
-        else:
-            log.info(located("skipped: this folder is not named train, dev or test.", folder))
-    return files
 
 
 def _exact_split(path: Path) -> str | None:

@@ -11,7 +11,7 @@ from embedlab.core.blocks import row_blocks, take_rows
 from embedlab.core.delimited import read_mapping
 from embedlab.core.errors import EmbedlabError, located, suggest
 from embedlab.core.json_files import write_json
-from embedlab.core.text import read_labels
+from embedlab.core.label_lists import read_labels
 from embedlab.core.vectors import Vectors
 from embedlab.vectors.formats import FORMATS
 from embedlab.vectors.labels import NOT_IN_CELL, LabelIndex
@@ -37,10 +37,11 @@ def select(source: Source, settings: ExtractSettings) -> dict[str, ExportTable]:
 
 
 def _kept(tables: Mapping[str, ExportTable], path: Path, encoding: str) -> dict[str, ExportTable]:
-    wanted = read_labels(path, encoding)
+    indices = {name: LabelIndex(table.vectors.labels) for name, table in tables.items()}
+    wanted = read_labels(path, encoding, lambda text: any(text in i for i in indices.values()))
     kept, missing = {}, dict(wanted)
     for name, table in tables.items():
-        index, rows = LabelIndex(table.vectors.labels), set()
+        index, rows = indices[name], set()
         for label in wanted:
             if (row := index.get(label)) is not None:
                 rows.add(row)

@@ -65,7 +65,14 @@ class LabelIndex:
         """Spaces around it, and how its accents are composed, count only to tell labels apart."""
         if (row := self._rows.get(label)) is not None:
             return row
-        return self._loose_rows.get(label_text(label))
+        if (row := self._loose_rows.get(label_text(label))) is not None:
+            return row
+        # As a text format respells it, unless that was another label's spelling.
+        word = NOT_IN_WORD.sub("_", label_text(label))
+        return None if not label.strip() or f"{word}~2" in self._rows else self._rows.get(word)
+
+    def __contains__(self, label: str) -> bool:
+        return self.get(label) is not None
 
     def find(self, label: str, path: Path | None = None, line: int | None = None) -> int:
         if (row := self.get(label)) is None:

@@ -17,13 +17,9 @@ log = logging.getLogger(__name__)
 
 
 def normalise(source: Path, out: Path, settings: NormaliseSettings, call: Call) -> Result:
+    inputs = {"source": source}
     with running(
-        "arrays normalise",
-        settings,
-        call,
-        inputs={"source": source},
-        out=out,
-        writes=kinds.NORMALISED,
+        "arrays normalise", settings, call, inputs=inputs, out=out, writes=kinds.NORMALISED
     ) as job:
         local, given = job.inputs["source"], job.inputs.get("statistics")
         statistics = normalising.Statistics.load(given) if given else None

@@ -23,7 +23,7 @@ def dvc_hash(path: Path) -> str:
 
 def file_hashes(folder: Path) -> dict[str, str]:
     """The hash of each file under `folder`, by its relative path."""
-    files = {}
+    files: dict[str, Path] = {}
     for parent, folders, names in os.walk(folder):
         skipped = _IGNORED + _RECORDS * (STATE in folders)
         folders[:] = [name for name in folders if name not in skipped]

@@ -77,7 +77,10 @@ def test_tables_as_people_save_them(form, build):
         (HEADER + BODY + "oak,1,NaN\n", ":32: feature 'girth' is missing or not a finite"),
         (HEADER + BODY + "oak,1e39,1\n", ":32: feature 'height' .* float32"),
         (HEADER + BODY + 'oak,"1,234",1\n', ":32: .* thousands"),
-        ("y;x\na;950\nb;1.200\nb;12.500\n", ":3: in 1.200, the point could mark decimals or thousands"),
+        (
+            "y;x\na;950\nb;1.200\nb;12.500\n",
+            ":3: in 1.200, the point could mark decimals or thousands",
+        ),
         ("a\t1,234\nb\t5\n", ":1: .* decimals or thousands"),
         (HEADER + BODY + ",1,1\n", ":32: the label is empty"),
         ("oak,NA,1\n" + BODY, ":1: in column 2, 'NA' is not a number"),

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from embedlab.core.settings import SEPARATORS
 from embedlab.core.delimited import QUOTING, Row, column_key, unquoted
 from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.settings import SEPARATORS
 from embedlab.core.text import Line
 from embedlab.tagger.column_roles import (
     SENTENCE_HEADER,

@@ -37,7 +37,7 @@ def test_no_name_flag_or_setting_disappears():
     assert_kept(surface.names(), "names.txt")
 
 
-def test_no_metric_or_part_of_a_served_model_disappears(embedlab, client):
+def test_no_metric_file_or_part_of_a_served_model_disappears(embedlab, client):
     run_every_job(embedlab)
     current = {
         f"{experiment.name}: {metric}"
@@ -47,6 +47,8 @@ def test_no_metric_or_part_of_a_served_model_disappears(embedlab, client):
     }
     assert_kept(current, "metrics.txt")
     assert_kept(surface.served(Path("mlartifacts").rglob("MLmodel")), "served.txt")
+    outputs = [*(manifest.parent for manifest in Path().glob("*/manifest.json")), Path("report")]
+    assert_kept((file.as_posix() for out in outputs for file in out.rglob("*.*")), "files.txt")
 
 
 def test_every_call_that_worked_still_does():

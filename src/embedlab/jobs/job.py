@@ -150,7 +150,7 @@ def _title(name: str, model: str | None, inputs: Mapping[str, Path]) -> str:
     first, *others = [Path(path).name for role, path in inputs.items() if "_" not in role] or [""]
     parts = [model, first] if model else [first, *others[:1]]
     what = " on ".join(part for part in parts if part)
-    if name == first:
+    if name in (first, model):
         name, what = what, ""
     title = f"{name}: {what}" if what else name
     return " ".join(filter(None, [stage_tags().get("dvc.exp_name"), title]))[:_TITLE_LENGTH]

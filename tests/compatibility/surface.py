@@ -7,8 +7,8 @@ from ruamel.yaml import YAML
 
 from docs.reference import commands, python
 from docs.reference.settings import SCHEMAS
+from embedlab.core.kinds import ARTIFACTS
 from embedlab.core.settings import Settings
-from embedlab.jobs.publishing import ARTIFACTS
 from embedlab.jobs.sections import SECTIONS
 from embedlab.kge.settings import MODEL_NAMES, Pair
 from embedlab.tagger.settings import AUGMENTER_NAMES

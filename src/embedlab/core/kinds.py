@@ -19,3 +19,12 @@ SEEDOT = "seedot program"
 
 SEALED = (GRAPH_MODEL, TAGGER)
 """Their manifests vouch for every file. Data and exports are left for users to edit."""
+
+ARTIFACTS = {
+    **dict.fromkeys((GRAPH_MODEL, TAGGER, PROBE), "model"),
+    PREDICTIONS: "predictions",
+    VECTORS: "vectors",
+    QUANTISED: "quantised",
+    NEIGHBOURS: "neighbours",
+}
+"""The kinds of output that a run keeps a copy of, each with the PATH of its runs:/RUN_ID/PATH."""

@@ -12,13 +12,14 @@ from typing import TypeVar
 from embedlab.core.atomic import atomic_folder, require_writable, scratch_folder, watching_scraps
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.json_files import write_json
+from embedlab.core.kinds import ARTIFACTS
 from embedlab.core.manifest import kind_of, write_manifest
 from embedlab.core.ranges import Ranges, folder_ranges
 from embedlab.core.reporter import Reporter, Reporters
 from embedlab.core.settings import Settings
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import all_on_disk, is_run_uri
-from embedlab.jobs.publishing import ARTIFACTS, output_tags, publish
+from embedlab.jobs.publishing import output_tags, publish
 from embedlab.jobs.recovery import close_orphans, open_spool
 from embedlab.jobs.report import Report
 from embedlab.jobs.resuming import checkpoint_folder, resuming

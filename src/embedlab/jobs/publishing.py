@@ -3,21 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from embedlab.core import kinds
 from embedlab.core.atomic import scratch_folder
 from embedlab.project.hashes import dvc_hash, file_hashes, folder_hash
 from embedlab.serving.packaging import is_servable, write_package
 from embedlab.tracking.lineage import file_tags
 from embedlab.tracking.run import Run
-
-ARTIFACTS = {
-    **dict.fromkeys((kinds.GRAPH_MODEL, kinds.TAGGER, kinds.PROBE), "model"),
-    kinds.PREDICTIONS: "predictions",
-    kinds.VECTORS: "vectors",
-    kinds.QUANTISED: "quantised",
-    kinds.NEIGHBOURS: "neighbours",
-}
-"""The kinds of output that a run keeps a copy of, each with the PATH of its runs:/RUN_ID/PATH."""
 
 
 def output_tags(folder: Path, outputs: Mapping[str, str]) -> dict[str, str]:

@@ -12,7 +12,6 @@ from embedlab.core.manifest import kind_of, write_manifest
 from embedlab.jobs.call import Call, Result
 from embedlab.jobs.inputs import numbered, on_disk
 from embedlab.jobs.job import Job, running
-from embedlab.jobs.publishing import ARTIFACTS
 from embedlab.jobs.vectors_models import graph_model_tables, tagger_tables
 from embedlab.vectors.checkpoints.vocabularies import added_tokens_file
 from embedlab.vectors.exporting import export, finite_range, select
@@ -46,7 +45,7 @@ def extract_into(source: Path, folder: Path, settings: ExtractSettings, call: Ca
         for file in files:
             with atomic_file(folder / file.name) as partial:
                 shutil.copyfile(file, partial)
-        job.run.attach(job.folder, ARTIFACTS[kinds.VECTORS])
+        job.run.attach(job.folder, kinds.ARTIFACTS[kinds.VECTORS])
         job.result.outputs["out"] = str(folder)
     return job.result
 

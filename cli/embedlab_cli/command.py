@@ -55,15 +55,25 @@ class Request(Generic[S]):
         return path
 
     def answer(
-        self, name: str, rows: Callable[[], list[dict[str, Any]]], style: RowStyle
+        self,
+        name: str,
+        out: Path | None,
+        style: RowStyle,
+        *,
+        rows: Callable[[S], list[dict[str, Any]]],
+        job: Callable[[Path, S, Call], Result],
     ) -> Result | None:
-        """Print what a command would write with `--out`. That is no job, and has no run."""
+        """With `out`, the `job` writes the answers. Else the `rows` are printed, with no run."""
+        if out:
+            if style != "table":
+                raise typer.BadParameter("--out writes CSV, so it takes no --format.")
+            return job(out, self.settings, self.call)
         if self.call.report:
             raise typer.BadParameter("--report describes a run, so it needs --out.")
+        found = rows(self.settings)
         if self.as_json:
-            found = rows()
             return Result({name: len(found)}, tables={name: found})
-        print_rows(rows(), style)
+        print_rows(found, style)
         return None
 
 
@@ -90,8 +100,6 @@ def job_command(
             as_json: AsJson = False,
             **arguments: Any,
         ) -> None:
-            if arguments.get("out") and arguments.get("style", "table") != "table":
-                raise typer.BadParameter("--out writes CSV, so it takes no --format.")
             name, inputs, values = _entry(params, section) if params else (None, {}, {})
             values |= {key: v for key in flags if (v := arguments.pop(key)) is not None}
             settings = schema.parse(values | _parse_overrides(overrides or []))

@@ -107,9 +107,9 @@ def predict(
     from embedlab.jobs.kge_predict import answer, predict
 
     model = request.input("model", model)
-    if out:
-        return predict(model, out, request.settings, request.call)
-    return request.answer("predictions", partial(answer, model, request.settings), style)
+    return request.answer(
+        "predictions", out, style, rows=partial(answer, model), job=partial(predict, model)
+    )
 
 
 @job_command(app, PrepareSettings, section=None, flags=_READING)

@@ -11,7 +11,7 @@ import typer
 from embedlab.core.errors import EmbedlabError
 from embedlab.jobs.call import Result
 from embedlab.jobs.leaderboard import Board, Condition, leaderboards
-from embedlab.jobs.run_fields import as_text, facts, fields, is_overall
+from embedlab.jobs.run_fields import as_text, facts, fields, overall
 from embedlab_cli.command import AsJson, Style
 from embedlab_cli.output import print_line, print_result, print_rows, print_table
 
@@ -100,12 +100,10 @@ def compare(
         print_result(Result(outputs={"link": found.link}, tables=tables), as_json=True)
         return
     # A score for each relation or label would bury the overall ones.
-    overall = {
-        name: values for name, values in found.metrics.items() if is_overall(name, found.runs)
-    }
+    scores = {name: found.metrics[name] for name in overall(found.metrics, found.runs)}
     settings = {name: list(map(_as_set, values)) for name, values in found.settings.items()}
     lines: list[tuple[str, list[Any]]] = [("name", [run.name for run in found.runs])]
-    for block in filter(None, (found.origins | settings, overall or found.metrics)):
+    for block in filter(None, (found.origins | settings, scores or found.metrics)):
         lines += [("", [None] * len(found.runs)), *block.items()]
     header = ["run", *(run.id[:8] for run in found.runs)]
     print_table([dict(zip(header, [name, *row], strict=True)) for name, row in lines], absent="")

@@ -81,9 +81,8 @@ def similar(
 
     if (label is None) == (request.settings.queries is None):
         raise typer.BadParameter("give either a label or --queries.")
-    if out:
-        return similar(file, label, out, request.settings, request.call)
-    return request.answer("neighbours", partial(answer, file, label, request.settings), style)
+    rows, job = partial(answer, file, label), partial(similar, file, label)
+    return request.answer("neighbours", out, style, rows=rows, job=job)
 
 
 @job_command(

@@ -31,7 +31,7 @@ class _Marks:
 
     def note(self, line: int, numbers: str) -> None:
         for mark in ".,":
-            if mark not in numbers or mark in self._decimal.intersection(self._grouped):
+            if mark not in numbers or (mark in self._decimal and mark in self._grouped):
                 continue
             self._first_line.setdefault(mark, line)
             if mark not in self._decimal and mark in _GROUPED_BY[mark].sub("", numbers):

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.limits import MAX_JSON_BYTES
+from embedlab.core.limits import MAX_JSON_BYTES, refuse_larger
 from embedlab.core.text import read_lines
 
 
@@ -24,8 +24,7 @@ def read_json(path: Path, shape: Any = Any, *, encoding: str | None = None) -> A
 
     With an `encoding`, it is read as users' text files are.
     """
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise EmbedlabError(f"this is over the limit of {MAX_JSON_BYTES:,} bytes.", path)
+    refuse_larger(path, MAX_JSON_BYTES)
     text: str | bytes
     if encoding:
         text = "".join(read_lines(path, encoding, limit=MAX_JSON_BYTES))

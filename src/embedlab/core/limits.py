@@ -26,6 +26,11 @@ MAX_RECORD_BYTES = 2**28
 MAX_VOCABULARY_BYTES = 2**28
 
 
+def refuse_larger(path: Path, limit: int) -> None:
+    if path.stat().st_size > limit:
+        raise EmbedlabError(f"this is over the limit of {limit:,} bytes.", path)
+
+
 def require_memory(size: float, path: Path) -> None:
     """Refuse a file now if reading it would take `size` bytes that are not to be had."""
     if size > (free := free_memory()):

@@ -15,9 +15,10 @@ def narrowings(runs: Iterable["Record"]) -> list[str]:
     return sorted({match[1] for match in names if match})
 
 
-def is_overall(metric: str, runs: Iterable["Record"]) -> bool:
-    """Whether a metric covers all that was scored, and not one relation or label of it."""
-    return "/".join(metric.split("/")[1:-1]) in ("", *narrowings(runs))
+def overall(metrics: Iterable[str], runs: Iterable["Record"]) -> list[str]:
+    """The metrics that cover all that was scored, and not one relation or label of it."""
+    middles = ("", *narrowings(runs))
+    return [name for name in metrics if "/".join(name.split("/")[1:-1]) in middles]
 
 
 def scoring(run: "Record") -> str | None:

@@ -1,5 +1,6 @@
 """DGL-KE's checkpoints as models."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +33,16 @@ def import_dglke(folder: Path, graph: Graph) -> TrainedModel:
     """`graph` must have been read with the id maps that DGL-KE trained with."""
     their_name, hidden_dim, gamma = _read_config(folder)
     name, norm = _MODELS[their_name]
-    entities = _read_rows(folder, "_entity.npy", len(graph.labels.entities), "entities")
-    relations = _read_rows(folder, "_relation.npy", len(graph.labels.relations), "relations")
+    read = partial(_read_rows, folder, data_files(folder))
+    entities = read("_entity.npy", len(graph.labels.entities), "entities")
+    relations = read("_relation.npy", len(graph.labels.relations), "relations")
     if not graph.numbered:
         raise EmbedlabError(
             "the graph has no id maps, so nothing says which row belongs to which label. Put "
             "DGL-KE's entities.tsv and relations.tsv beside the triples, and give their folder."
         )
     if name == "transr":
-        matrices = _read_rows(folder, "projection.npy", len(relations), "relations")
+        matrices = read("projection.npy", len(relations), "relations")
         relations = np.concatenate([relations, matrices], axis=1)
 
     model = MODELS[name](entities.shape[1], norm=norm, margin=gamma)
@@ -77,8 +79,8 @@ def _read_config(folder: Path) -> tuple[str, int, float]:
     return name, value(int, "hidden_dim", "emb_size"), float(gamma)
 
 
-def _read_rows(folder: Path, ending: str, count: int, what: str) -> Floats:
-    paths = [path for path in data_files(folder) if path.name.endswith(ending)]
+def _read_rows(folder: Path, files: list[Path], ending: str, count: int, what: str) -> Floats:
+    paths = [path for path in files if path.name.endswith(ending)]
     if len(paths) != 1:
         message = f"a DGL-KE checkpoint has one file ending in {ending}, and this has {len(paths)}."
         raise EmbedlabError(message, folder)

@@ -13,6 +13,7 @@ from embedlab.core.delimited import open_mapping
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.names import Names
 from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.triples import alike
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +40,7 @@ def entity_types(
 
 def _by_name(names: Any, entities: NDArray[np.int32]) -> _Typed:
     encoded = names.dictionary_encode()
-    kinds = encoded.indices.to_numpy()
-    groups = np.split(entities[kinds.argsort()], np.bincount(kinds).cumsum()[:-1])
+    groups = [entities[rows] for rows in alike(encoded.indices.to_numpy())]
     return list(zip(encoded.dictionary.to_pylist(), groups, strict=True))
 
 

@@ -19,9 +19,9 @@ from embedlab.kge.graph import SPLITS, Graph
 from embedlab.kge.labels import Labels
 from embedlab.kge.model import Side
 from embedlab.kge.ranking import Ranker, Ranks, draw_rivals, draw_triples
-from embedlab.kge.scoring import Scorer, alike
+from embedlab.kge.scoring import Scorer
 from embedlab.kge.trained import TrainedModel
-from embedlab.kge.triples import Triples, is_among, unseen_in
+from embedlab.kge.triples import Triples, alike, is_among, unseen_in
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from embedlab.core.tensors import pieces, take
 from embedlab.kge.answers import ends
 from embedlab.kge.engines.base import Engine
 from embedlab.kge.model import Side
-from embedlab.kge.triples import Triples
+from embedlab.kge.triples import Triples, alike
 
 BLOCK_SCORES = 2**23
 """How many scores are held at once: 32 MB."""
@@ -107,12 +107,6 @@ class Queries:
 
     def _at(self, rows: Tensor, ids: Ids) -> Tensor:
         return rows[self._engine.tensor(ids)][None]
-
-
-def alike(ids: Ids) -> list[Ids]:
-    """The positions of each distinct id, from the lowest id up."""
-    order = np.argsort(ids, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
 
 
 def in_blocks(positions: Ids, size: int) -> Iterator[Ids]:

@@ -24,6 +24,12 @@ def links(triples: Triples) -> Keys:
     return paired(triples[:, 0], triples[:, 2])
 
 
+def alike(ids: NDArray[Any]) -> list[NDArray[np.int64]]:
+    """The positions of each distinct id, from the lowest id up."""
+    order = np.argsort(ids, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
+
+
 def blocks_of(parts: Iterable[Triples]) -> Iterator[Triples]:
     return (block for part in parts for _, block in row_blocks(part))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from embedlab.core.errors import EmbedlabError
-from embedlab.core.limits import MAX_VOCABULARY_BYTES
+from embedlab.core.limits import MAX_VOCABULARY_BYTES, refuse_larger
 from embedlab.records.id_rows import IdRows, Ids, Texts, texts
 
 RESERVED = ("<pad>", "<EOS>")
@@ -170,8 +170,7 @@ def plain_and_spaced(words: Iterable[str]) -> Texts:
 
 def _vocabulary_lines(path: Path) -> list[str]:
     """Unlike in other text files, only LF ends a line, and an entry may be CR, NUL or U+FEFF."""
-    if path.stat().st_size > MAX_VOCABULARY_BYTES:
-        raise EmbedlabError(f"this is over the limit of {MAX_VOCABULARY_BYTES:,} bytes.", path)
+    refuse_larger(path, MAX_VOCABULARY_BYTES)
     not_text = "this is not UTF-8 text. Save it as UTF-8: the `encoding` setting does not apply."
     try:
         text = path.read_bytes().decode("utf-8-sig")

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from embedlab.core.atomic import scratch_folder
 from embedlab.core.errors import EmbedlabError, damaged
 from embedlab.core.tensorflow import import_tensorflow
 from embedlab.vectors.array_files import as_float32
@@ -52,8 +52,8 @@ def shards(index: Path) -> list[Path]:
 def _reader(index: Path) -> Iterator[Any]:
     """Through links with plain names, since TensorFlow takes a path for a pattern or an address."""
     tf = import_tensorflow()
-    with tempfile.TemporaryDirectory() as folder:
-        prefix = Path(folder, "model")
+    with scratch_folder() as folder:
+        prefix = folder / "model"
         for path in (index, *shards(index)):
             Path(f"{prefix}{path.name.removeprefix(index.stem)}").symlink_to(path.absolute())
         try:

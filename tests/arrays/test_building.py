@@ -86,6 +86,7 @@ def test_tables_as_people_save_them(form, build):
         ("oak,NA,1\n" + BODY, ":1: in column 2, 'NA' is not a number"),
         ("oak,1\n" + BODY, ":1: expected 3"),
         ("a;1,5\nb;1.234\n", ":2: the point in 1.234 could mark thousands"),
+        ("price;x\n950;0,5\n1.200;2\n", ":3: the point in 1.200 could mark thousands"),
         ("a;0.5\nb;1,234\n", ":2: the comma in 1,234 could mark thousands"),
         ("oak,None,None\n" + BODY, ":1: in column 2, 'None' is not a number"),
         ("0,1,2\n1,5,6\n", ":1: this row could be a header"),

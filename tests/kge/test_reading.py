@@ -101,7 +101,10 @@ def test_any_labels_come_back_as_written(read, tmp_path, seed):
         ('a,r,b\n"c,r,d\ne,r,f\n', "my.tsv:2: .* Close each quote"),
         ("a,b;c,d;e\n", "comma or semicolon. Set `separator`"),
         ("a\tr\tb\t1\nc\tr\td\t-2\n", "my.tsv:2: the weight '-2' is not a positive number"),
-        ("a\tr\tb\t1,234\n", "my.tsv:1: the weight '1,234'"),
+        ("a\tr\tb\t1,234\n", "my.tsv:1: in 1,234, the comma could mark"),
+        ("a;r;b;950\nc;r;d;1.200\n", "my.tsv:2: in 1.200, the point could mark"),
+        ("a;r;b;0,5\nb;r;c;0,5\nc;r;d;1.200\n", "my.tsv:3: the point in 1.200 could mark"),
+        ("a\tr\tb\t1_0\n", "my.tsv:1: the weight '1_0'"),
         ("a\tr\tb\nKöln\tr\tb\n".encode("cp1252"), "my.tsv:2: .*`encoding`"),
         ("a\tr\tb\n".encode("utf-16"), "my.tsv:1: .*`encoding`"),
         ("a\tr\t" + "b" * 1_000_001, "my.tsv:1: the line is over the limit"),
@@ -201,6 +204,11 @@ def test_a_split_has_one_file_or_numbered_parts(tmp_path):
 def test_repeats_merge_to_their_largest_weight(read):
     graph = read("head;relation;tail;weight\na;r;b;0,5\na;r;b;2\nb;r;c;0,25\n")
     assert graph.triple_weights.tolist() == [2, 0.25]
+
+
+def test_other_weights_settle_what_a_mark_means(read):
+    for text in ("a\tr\tb\t1,125\nb\tr\tc\t0,5\n", "a;r;b;1.125\nb;r;c;0.5\n"):
+        assert read(text).triple_weights.tolist() == [1.125, 0.5]
 
 
 def test_wide_table(read):

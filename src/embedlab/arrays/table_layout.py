@@ -1,6 +1,5 @@
 """Working out the separator and the header of a table of numbers, from its first lines."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -8,10 +7,10 @@ from pathlib import Path
 
 from embedlab.arrays.examples import LABEL_WORDS, MISSING, choose_columns
 from embedlab.arrays.settings import BuildSettings
+from embedlab.core.decimals import NUMBER
 from embedlab.core.delimited import Row, Table, column_key, filled_width, first_rows, unquoted
 from embedlab.core.errors import EmbedlabError
 
-NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?\s*", re.IGNORECASE)
 _SAMPLE_CELLS = 50
 
 

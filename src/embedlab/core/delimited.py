@@ -59,12 +59,6 @@ class Table:
         line, cells = next(self.cells(), (0, []))
         return replace(self, header=[column_key(cell) for cell in cells], header_line=line)
 
-    def number(self, cell: str) -> float:
-        """A cell as a number, with a decimal point or comma. Raises `ValueError`."""
-        if self.separator != "semicolon" and re.fullmatch(r"\s*[+-]?[1-9]\d{0,2},\d{3}\s*", cell):
-            raise ValueError("the comma could mark decimals or thousands")
-        return float(cell.replace(",", "."))
-
     def wrong_width(self, found: int) -> str:
         message = f"expected {self.width} {self.separator}-separated cells, found {found}."
         if self.header is None:

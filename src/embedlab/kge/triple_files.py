@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from embedlab.core.columns import Block, blocks, is_blank, mask, without_quotes
-from embedlab.core.delimited import Table, unquoted
+from embedlab.core.decimals import NUMBER, Marks
+from embedlab.core.delimited import unquoted
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.names import Names, text_array
 from embedlab.kge.headers import PARTS
@@ -126,9 +127,10 @@ def read_splits(paths: Mapping[str, Sequence[Path]], settings: PrepareSettings) 
         added = 0
         for split, path in [(name, file) for name in paths for file in paths[name]]:
             files.append(TripleFile(path, settings))
+            marks = Marks(files[-1].table)
             for cells in files[-1]:
                 if "weight" in cells.columns:
-                    weights[split][len(sizes[split])] = _weights(cells, files[-1].table)
+                    weights[split][len(sizes[split])] = _weights(cells, marks)
                 sizes[split].append(len(cells.lines))
                 relations.add(cells.columns["relation"])
                 for end in ("head", "tail"):
@@ -137,6 +139,7 @@ def read_splits(paths: Mapping[str, Sequence[Path]], settings: PrepareSettings) 
                         types.add(cells.columns[f"{end}_type"])
                         typed.append(added)
                     added += 1
+            marks.check()
         (entity_names, ends), (relation_names, middles) = entities.finish(), relations.finish()
         members = _members(*types.finish(), [ends[column] for column in typed])
     parts = zip(ends[::2], middles, ends[1::2], strict=True)
@@ -171,25 +174,29 @@ def _members(
     return {name: ids for name, ids in zip(names, members, strict=True) if name}
 
 
-def _weights(cells: _Cells, table: Table) -> NDArray[np.float32]:
+def _weights(cells: _Cells, marks: Marks) -> NDArray[np.float32]:
     texts = cells.columns["weight"]
-    try:
-        weights = texts.cast(pa.float64()).to_numpy()
-    except pa.ArrowInvalid:  # such as a decimal comma
-        encoded = texts.dictionary_encode()
-        numbers = np.array([_number(text, table) for text in encoded.dictionary.to_pylist()])
-        weights = numbers[encoded.indices.to_numpy()]
+    weights = _numbers(texts, cells.lines, marks)
     if not (sound := (weights > 1e-30) & (weights < 1e30)).all():
         row = sound.argmin()
         message = (
             f"the weight {texts[row].as_py()!r} is not a positive number such as 0.5. If this "
             "column holds no weights, skip it: `columns: [head, relation, tail, _]`."
         )
-        raise EmbedlabError(message, table.path, int(cells.lines[row]))
+        raise EmbedlabError(message, marks.table.path, int(cells.lines[row]))
     return np.asarray(weights, np.float32)
 
 
-def _number(text: str, table: Table) -> float:
-    with suppress(ValueError):
-        return table.number(unquoted(text))
-    return math.nan
+def _numbers(texts: Any, lines: NDArray[np.int64], marks: Marks) -> NDArray[Any]:
+    """NaN for what is no number."""
+    if marks.table.separator != "semicolon":  # where even a point is in doubt
+        with suppress(pa.ArrowInvalid):
+            return np.asarray(texts.cast(pa.float64()))
+    _, firsts, places = np.unique(
+        texts.dictionary_encode().indices.to_numpy(), return_index=True, return_inverse=True
+    )
+    numbers = []
+    for line, text in zip(lines[firsts].tolist(), texts.take(firsts).to_pylist(), strict=True):
+        marks.note(line, number := unquoted(text))
+        numbers.append(float(number.replace(",", ".")) if NUMBER.fullmatch(number) else math.nan)
+    return np.array(numbers)[places]

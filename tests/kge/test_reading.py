@@ -147,6 +147,7 @@ def test_doubtful_readings_are_warned_of(read, caplog):
         ("".join(f"r,a{i},b{i}\n" for i in range(30)), {}, "`columns: [relation, head, tail]`"),
         ('"a"\t"r"\t"b"\t"2"\n', {}, "keeps its quotes"),
         ('a\tr\tb\n"c, d"\tr\tb\n', {}, """my.tsv:2: '"c, d"' keeps its quotes"""),
+        ("Title\nx\ty\tz\n" + CLEAN * 3, {"header": True}, "my.tsv:2: x, y, z is read as a"),
         ('a\tr\tb\n"5"" disk"\tr\tb\n', {}, "`unquote: true`"),
         ("\xe9\tr\ta\nb\tr\te\u0301\n", {}, "my.tsv:2: 'e\u0301' looks the same as another"),
         ("x,y\na,NA\n", {"pairs": [{"head": "x", "relation": "r", "tail": "y"}]}, "`missing`"),

@@ -8,7 +8,7 @@ from pathlib import Path
 from pyarrow import compute
 
 from embedlab.core.columns import blocks, mask
-from embedlab.core.delimited import Table, column_key, open_table
+from embedlab.core.delimited import Table, column_key, filled_width, open_table
 from embedlab.core.errors import EmbedlabError, located, suggest
 from embedlab.kge.headers import PARTS, SAY_WHICH, header_roles, names_triples
 from embedlab.kge.settings import PrepareSettings
@@ -40,7 +40,8 @@ def open_triples(path: Path, settings: PrepareSettings) -> tuple[Table, dict[str
     else:
         message = f"`columns` has {len(columns)} entries, for {table.width} columns."
         raise EmbedlabError(message, path, table.header_line)
-    if header is None and table.header is None:
+    # With `header: true`, a title is taken for the header.
+    if header is not False and filled_width(table.header or []) < table.width:
         _warn_of_unknown_header(table, at["relation"])
     return table, at
 
@@ -119,6 +120,7 @@ def _warn_of_unknown_header(table: Table, relation_at: int) -> None:
         later = (block.select(block.lines > line).column(relation_at) for block in blocks(table))
         if not any(mask(compute.equal(cells, first[relation_at])).any() for cells in later):
             message = (
-                f"{', '.join(first)} is read as a triple. If it is a header, set `header: true`."
+                f"{', '.join(first)} is read as a triple. If it is a header, set `header: true`, "
+                "and delete any title above it."
             )
             log.warning(located(message, table.path, line))

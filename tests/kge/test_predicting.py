@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -99,6 +100,15 @@ def test_ways_to_write_a_query(saved, embedlab, workdir, text):
 def test_a_faulty_query_is_refused_with_its_line(saved, embedlab, workdir):
     (workdir / "q.tsv").write_text("e1\tr2\t?\n?\tr2\t?\n")
     assert "q.tsv:2: give at least two" in embedlab("kge predict m --queries q.tsv").err
+
+
+def test_a_pipe_of_queries_is_refused_and_not_read_in_part(saved, embedlab):
+    reading, writing = os.pipe()
+    os.write(writing, b"e1\tr2\t?\n" * 1500)
+    os.close(writing)
+    outcome = embedlab(f"kge predict m --queries /dev/fd/{reading}")
+    os.close(reading)
+    assert "save this stream to a file" in outcome.err
 
 
 def test_with_out_it_is_a_job_and_text_stays_text(saved, embedlab, workdir, client):

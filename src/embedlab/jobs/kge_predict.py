@@ -7,7 +7,7 @@ from typing import Any
 from embedlab.core import kinds
 from embedlab.core.sheets import write_csv
 from embedlab.jobs.call import Call, Result
-from embedlab.jobs.inputs import on_disk
+from embedlab.jobs.inputs import all_on_disk
 from embedlab.jobs.job import running
 from embedlab.jobs.kge_settings import KgePredictSettings
 from embedlab.kge.predicting import ASKED, Query
@@ -21,18 +21,18 @@ COLUMNS = ("head", "relation", "tail", "rank", "label", "name", "score", "known"
 
 def answer(model: Path, settings: KgePredictSettings) -> list[dict[str, Any]]:
     """A row of `COLUMNS` for each prediction. Nothing is written or recorded."""
-    with on_disk(model) as folder:
-        trained = load(folder, model_class=settings.model_class, frozen=True)
-    labels = trained.labels
-    if settings.queries:
-        queries = read_queries(settings.queries, labels, settings.encoding)
-    else:
-        queries = [Query.of(labels, settings.head, settings.relation, settings.tail)]
+    with all_on_disk({"model": model, **settings.files()}) as inputs:
+        trained = load(inputs["model"], model_class=settings.model_class, frozen=True)
+        labels = trained.labels
+        if settings.queries:
+            queries = read_queries(inputs["queries"], labels, settings.encoding)
+        else:
+            queries = [Query.of(labels, settings.head, settings.relation, settings.tail)]
+        names = read_names(inputs["names"], labels, settings.encoding) if settings.names else {}
     if settings.relations and all(query.relation != ASKED for query in queries):
         log.warning("`relations` has no effect, since no query asks for a relation.")
     if settings.candidates and all(ASKED not in (query.head, query.tail) for query in queries):
         log.warning("`candidates` has no effect, since no query asks for an entity.")
-    names = read_names(settings.names, labels, settings.encoding) if settings.names else {}
     candidates = choose_candidates(settings, labels)
     predictor = trained.predictor(
         queries=len(queries), device=settings.device, engine=settings.engine

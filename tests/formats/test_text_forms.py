@@ -80,6 +80,12 @@ def test_every_form_gives_the_clean_result(read, name, form):
     assert read(name, (FORMS | TABLE_FORMS)[form](text)) == read(name, text)
 
 
+@pytest.mark.parametrize("name", ["types", "names", "queries", "candidates", "vectors' labels"])
+def test_a_file_about_known_labels_may_quote_them_between_tabs(read, name):
+    text = READERS[name].text
+    assert read(name, cells(quoted)(text)) == read(name, text)
+
+
 @pytest.mark.parametrize("name", READERS)
 def test_another_encoding_is_named_or_refused_with_the_remedy(read, name):
     text, setting = READERS[name].text, READERS[name].setting

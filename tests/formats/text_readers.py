@@ -115,7 +115,7 @@ READERS = {
     ),
     "id map": Reader(
         "entities.tsv",
-        lambda path, encoding: list(read_id_map(path, encoding)),
+        lambda path, encoding: list(read_id_map(path, PrepareSettings(encoding=encoding))),
         f"id\tlabel\n1\t{A}\n0\t{B}\n2\t{C}\n",
         str([B, A, C]),
         table=True,

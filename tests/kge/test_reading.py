@@ -274,6 +274,13 @@ def test_id_maps_give_labels_and_their_order(tmp_path, entities, train):
     assert facts(graph) == {("zed", "knows", "amy")}
 
 
+def test_id_maps_are_unquoted_and_trimmed_as_the_triples_are(tmp_path):
+    entities = '0\t"Köln, Deutz"\n1\tBonn \n'
+    write_folder(tmp_path, train_tsv="0\t0\t1\n", entities_tsv=entities, relations_tsv='"0"\t"r"')
+    graph = read_graph(tmp_path, PrepareSettings(unquote=True, trim=True))
+    assert facts(graph) == {("Köln, Deutz", "r", "Bonn")}
+
+
 @pytest.mark.parametrize(
     ("entities", "message"),
     [

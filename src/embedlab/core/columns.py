@@ -51,10 +51,12 @@ def is_quoted(cells: Any) -> Any:
     return compute.match_substring_regex(cells, '(?s)^".*"$')
 
 
-def without_quotes(cells: Any) -> Any:
-    """`delimited.unquoted` for each."""
-    inner = compute.replace_substring(compute.utf8_slice_codeunits(cells, 1, -1), '""', '"')
-    return compute.if_else(is_quoted(cells), inner, cells)
+def tidied(cells: Any, *, unquote: bool = True, trim: bool = True) -> Any:
+    """Each without its quotes, as `delimited.unquoted` gives it, and the spaces around it."""
+    if unquote:
+        inner = compute.replace_substring(compute.utf8_slice_codeunits(cells, 1, -1), '""', '"')
+        cells = compute.if_else(is_quoted(cells), inner, cells)
+    return compute.utf8_trim_whitespace(cells) if trim else cells
 
 
 def blocks(table: Table) -> Iterator[Block]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from embedlab.core.columns import mask, whole_columns
+from embedlab.core.columns import mask, tidied, whole_columns
 from embedlab.core.delimited import open_mapping
 from embedlab.core.errors import EmbedlabError, located
 from embedlab.core.names import Names
@@ -49,11 +49,11 @@ def _read_types(path: Path, entities: Names, settings: PrepareSettings) -> _Type
     lines, labels, names = whole_columns(*open_mapping(path, settings.encoding, headers))
     ids = entities.ids(Names(labels))
     if len(unknown := np.flatnonzero(ids < 0)):
-        ids[unknown] = entities.ids(Names(compute.utf8_trim_whitespace(labels.take(unknown))))
+        ids[unknown] = entities.ids(Names(tidied(labels.take(unknown))))
     if (ids < 0).all():
         raise EmbedlabError("the first column names no entity of the graph.", path)
     if len(unknown := np.flatnonzero(ids < 0)):
         label, line = labels[unknown[0]].as_py(), int(lines[unknown[0]])
         message = f"{label!r} is not in the graph. {len(unknown):,} such rows are skipped."
         log.warning(located(message, path, line))
-    return _by_name(compute.utf8_trim_whitespace(names.filter(ids >= 0)), ids[ids >= 0])
+    return _by_name(tidied(names.filter(ids >= 0)), ids[ids >= 0])

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from embedlab.core.columns import whole_columns
+from embedlab.core.columns import tidied, whole_columns
 from embedlab.core.delimited import open_mapping
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.names import Names
+from embedlab.kge.settings import PrepareSettings
 
 _NAMES = {
     "entity": ("entities.tsv", "entities.dict"),
@@ -29,10 +30,11 @@ def find_id_maps(files: list[Path]) -> dict[str, Path]:
     }
 
 
-def read_id_map(path: Path, encoding: str) -> Names:
+def read_id_map(path: Path, settings: PrepareSettings) -> Names:
     """The labels in the order of their ids, from `id<TAB>label` lines or the reverse."""
     headers = ("id index", "label name entity relation")
-    lines, left, right = whole_columns(*open_mapping(path, encoding, headers))
+    lines, *columns = whole_columns(*open_mapping(path, settings.encoding, headers))
+    left, right = (tidied(cells, unquote=settings.unquote, trim=settings.trim) for cells in columns)
     ids = _numbers(len(left))
     readings = [
         (labels, Names(labels.take(order)))

@@ -42,7 +42,7 @@ def read_graph(source: str | os.PathLike[str], settings: PrepareSettings | None 
     if not len(reading.splits["train"].triples):
         raise EmbedlabError("found no triples to train on.", source)
     warn_of_doubts(reading, settings)
-    number = partial(_number, reading=reading, encoding=settings.encoding)
+    number = partial(_number, reading=reading, settings=settings)
     entities, entity_ids = number(reading.entities, maps.get("entity"), ["head", "tail"])
     relations, relation_ids = number(reading.relations, maps.get("relation"), ["relation"])
     types = [(name, entity_ids[cells]) for name, cells in reading.types.items()]
@@ -88,14 +88,19 @@ def _names(files: list[Path]) -> str:
 
 
 def _number(
-    cells: Names, id_map: Path | None, parts: Sequence[str], *, reading: Reading, encoding: str
+    cells: Names,
+    id_map: Path | None,
+    parts: Sequence[str],
+    *,
+    reading: Reading,
+    settings: PrepareSettings,
 ) -> tuple[Names, NDArray[np.int32]]:
     """The labels, sorted or in the id map's order, and the place of each cell among them."""
     if id_map is None:
         order, places = compute.sort_indices(cells.array), np.empty(len(cells), np.int32)
         places[order.to_numpy()] = np.arange(len(cells))
         return Names(cells.array.take(order)), places
-    labels = id_maps.read_id_map(id_map, encoding)
+    labels = id_maps.read_id_map(id_map, settings)
     return labels, id_maps.resolve(cells, labels, id_map, partial(reading.locate, parts=parts))
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from embedlab.core.delimited import open_table, read_mapping
+from embedlab.core.delimited import open_table, read_mapping, unquoted
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.label_lists import LABEL_HEADERS, read_labels
 from embedlab.core.names import Names
@@ -39,7 +39,8 @@ def read_queries(path: Path, labels: Labels, encoding: str) -> list[Query]:
 def _label(cell: str, known: Names) -> str | None:
     if cell in known:
         return cell
-    return None if cell.strip() in ("", "?") else cell.strip()
+    label = unquoted(cell.strip())
+    return None if label in ("", "?") else label
 
 
 def choose_candidates(settings: AnswerSettings, labels: Labels) -> str | list[str] | None:
@@ -60,10 +61,10 @@ def choose_candidates(settings: AnswerSettings, labels: Labels) -> str | list[st
 
 def read_names(path: Path, labels: Labels, encoding: str) -> dict[str, str]:
     headers = (LABEL_HEADERS, "name display_name title description")
-    rows = list(read_mapping(path, encoding, headers=headers))
-    # A label may have spaces around it, so the cell as it is written comes first.
-    names = {label.strip(): name for _, label, name in rows}
-    names |= {label: name for _, label, name in rows}
+    names = {}
+    for _, cell, name in read_mapping(path, encoding, headers=headers):
+        known = cell in labels.entities or cell in labels.relations
+        names[cell if known else unquoted(cell.strip())] = unquoted(name)
     if names.keys().isdisjoint(labels.entities) and names.keys().isdisjoint(labels.relations):
         raise EmbedlabError("the first column holds none of the model's labels.", path)
     return names

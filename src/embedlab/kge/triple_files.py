@@ -13,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from embedlab.core.columns import Block, blocks, is_blank, mask, without_quotes
+from embedlab.core.columns import Block, blocks, is_blank, mask, tidied
 from embedlab.core.decimals import NUMBER, Marks
 from embedlab.core.delimited import unquoted
 from embedlab.core.errors import EmbedlabError
@@ -80,8 +80,7 @@ class TripleFile:
 
     def _column(self, block: Block, name: str) -> Any:
         cells = block.column(self._at[name])
-        cells = without_quotes(cells) if self._settings.unquote else cells
-        return compute.utf8_trim_whitespace(cells) if self._settings.trim else cells
+        return tidied(cells, unquote=self._settings.unquote, trim=self._settings.trim)
 
     def _missing(self, columns: list[Any]) -> Mask:
         found = np.zeros(len(columns[0]), bool)

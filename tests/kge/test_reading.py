@@ -101,7 +101,10 @@ def test_any_labels_come_back_as_written(read, tmp_path, seed):
         ('a,r,b\n"c,r,d\ne,r,f\n', "my.tsv:2: .* Close each quote"),
         ("a,b;c,d;e\n", "comma or semicolon. Set `separator`"),
         ("a\tr\tb\t1\nc\tr\td\t-2\n", "my.tsv:2: the weight '-2' is not a positive number"),
-        ("a\tr\tb\t1,234\n", "my.tsv:1: the weight '1,234'"),
+        ("a\tr\tb\t1,234\n", "my.tsv:1: in 1,234, the comma could mark"),
+        ("a;r;b;950\nc;r;d;1.200\n", "my.tsv:2: in 1.200, the point could mark"),
+        ("a;r;b;0,5\nb;r;c;0,5\nc;r;d;1.200\n", "my.tsv:3: the point in 1.200 could mark"),
+        ("a\tr\tb\t1_0\n", "my.tsv:1: the weight '1_0'"),
         ("a\tr\tb\nKöln\tr\tb\n".encode("cp1252"), "my.tsv:2: .*`encoding`"),
         ("a\tr\tb\n".encode("utf-16"), "my.tsv:1: .*`encoding`"),
         ("a\tr\t" + "b" * 1_000_001, "my.tsv:1: the line is over the limit"),
@@ -144,6 +147,7 @@ def test_doubtful_readings_are_warned_of(read, caplog):
         ("".join(f"r,a{i},b{i}\n" for i in range(30)), {}, "`columns: [relation, head, tail]`"),
         ('"a"\t"r"\t"b"\t"2"\n', {}, "keeps its quotes"),
         ('a\tr\tb\n"c, d"\tr\tb\n', {}, """my.tsv:2: '"c, d"' keeps its quotes"""),
+        ("Title\nx\ty\tz\n" + CLEAN * 3, {"header": True}, "my.tsv:2: x, y, z is read as a"),
         ('a\tr\tb\n"5"" disk"\tr\tb\n', {}, "`unquote: true`"),
         ("\xe9\tr\ta\nb\tr\te\u0301\n", {}, "my.tsv:2: 'e\u0301' looks the same as another"),
         ("x,y\na,NA\n", {"pairs": [{"head": "x", "relation": "r", "tail": "y"}]}, "`missing`"),
@@ -201,6 +205,11 @@ def test_a_split_has_one_file_or_numbered_parts(tmp_path):
 def test_repeats_merge_to_their_largest_weight(read):
     graph = read("head;relation;tail;weight\na;r;b;0,5\na;r;b;2\nb;r;c;0,25\n")
     assert graph.triple_weights.tolist() == [2, 0.25]
+
+
+def test_other_weights_settle_what_a_mark_means(read):
+    for text in ("a\tr\tb\t1,125\nb\tr\tc\t0,5\n", "a;r;b;1.125\nb;r;c;0.5\n"):
+        assert read(text).triple_weights.tolist() == [1.125, 0.5]
 
 
 def test_wide_table(read):
@@ -263,6 +272,13 @@ def test_id_maps_give_labels_and_their_order(tmp_path, entities, train):
     graph = read_graph(tmp_path)
     assert graph.labels.entities == ["zed", "amy", "idle"]
     assert facts(graph) == {("zed", "knows", "amy")}
+
+
+def test_id_maps_are_unquoted_and_trimmed_as_the_triples_are(tmp_path):
+    entities = '0\t"Köln, Deutz"\n1\tBonn \n'
+    write_folder(tmp_path, train_tsv="0\t0\t1\n", entities_tsv=entities, relations_tsv='"0"\t"r"')
+    graph = read_graph(tmp_path, PrepareSettings(unquote=True, trim=True))
+    assert facts(graph) == {("Köln, Deutz", "r", "Bonn")}
 
 
 @pytest.mark.parametrize(

@@ -168,6 +168,12 @@ def test_what_cannot_fit_is_refused_and_the_remedy_works():
     assert train(graph, TrainSettings(**limits, table="file")).metrics["train/epochs"] == 1
 
 
+@pytest.mark.parametrize("model", ["rescal", "transr"])
+def test_a_relation_of_40_gb_is_refused_before_any_is_made(model):
+    with pytest.raises(EmbedlabError, match="this training needs about"):
+        train(GRAPH, TrainSettings(model=model, dim=100_000, memory_gb=8))
+
+
 def test_a_containers_cache_counts_as_room(tmp_path):
     (tmp_path / "memory.max").write_text("1000\n")
     (tmp_path / "memory.stat").write_text("anon 300\nfile 600\nshmem 50\n")

@@ -148,15 +148,20 @@ def model_class(name: str) -> type[Model]:
 
 
 def build(name: str, dim: int, *, norm: int = 2, margin: float = 12.0) -> Model:
-    """A model, tried on a few rows, because kernels trust the shapes that they are given."""
     model = model_class(name)(dim, norm=norm, margin=margin)
+    if name not in MODELS:
+        _try_out(model, name)
+    return model
+
+
+def _try_out(model: Model, name: str) -> None:
+    """Run a user's model on a few rows, because kernels trust the shapes that they are given."""
     if not isinstance(getattr(model, "comparator", None), Comparator):
         raise EmbedlabError(f"{name} needs a comparator, such as `comparator = kge.Dot()`.")
-    entities = torch.ones(2, 3, dim)
+    entities = torch.ones(2, 3, model.dim)
     relations = torch.ones(2, 1 if model.by_relation else 3, model.relation_dim)
     expected = (2, 3, model.project(entities, relations).shape[-1])
     for side in Side:
         if (shape := tuple(model.query(entities, relations, side).shape)) != expected:
             message = f"the `query` of {name} has the shape {shape}, and its candidates {expected}."
             raise EmbedlabError(message)
-    return model

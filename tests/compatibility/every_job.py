@@ -42,6 +42,7 @@ OTHER_MODELS = [
 
 
 def run_every_job(embedlab, more=()):
+    """Returns what each job printed for `--json`."""
     write_shop(Path("shop.tsv"), people=24)
     write_dglke(Path("saved"), Path("numbered"))
     write_treebank(Path("treebank"), size=12)
@@ -51,6 +52,4 @@ def run_every_job(embedlab, more=()):
     Path("text.txt").write_text(
         "The ponies othe river saw Ann's café. The dog liked Rome.\n", "utf-8"
     )
-    for job in [*JOBS, *more]:
-        outcome = embedlab(job)
-        assert outcome.status == 0, outcome.err
+    return {job: embedlab(job, "--json").json for job in [*JOBS, *more]}

@@ -60,6 +60,17 @@ def served(models):
             yield from (f"{loader} {part} {entry['name']}" for entry in json.loads(entries))
 
 
+def json_keys(value, path=""):
+    """Such as `.runs[].status`. The names of metrics and settings are listed elsewhere."""
+    if isinstance(value, list):
+        for item in value:
+            yield from json_keys(item, f"{path}[]")
+    elif isinstance(value, dict) and not path.endswith((".metrics", ".settings")):
+        for key, item in value.items():
+            yield f"{path}.{key}"
+            yield from json_keys(item, f"{path}.{key}")
+
+
 def _python_names():
     for name, value in python.public():
         yield f"name {name}"

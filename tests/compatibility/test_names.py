@@ -37,15 +37,30 @@ def test_no_name_flag_or_setting_disappears():
     assert_kept(surface.names(), "names.txt")
 
 
-def test_no_metric_file_or_part_of_a_served_model_disappears(embedlab, client):
-    run_every_job(embedlab)
-    current = {
-        f"{experiment.name}: {metric}"
+def test_nothing_that_a_job_gives_disappears(embedlab, client):
+    printed = run_every_job(embedlab)
+    runs = [
+        (experiment.name, run.data)
         for experiment in client.search_experiments()
         for run in client.search_runs([experiment.experiment_id])
-        for metric in run.data.metrics
-    }
-    assert_kept(current, "metrics.txt")
+    ]
+    assert_kept((f"{kind}: {key}" for kind, run in runs for key in run.metrics), "metrics.txt")
+    recorded = (
+        f"{kind}: {part} {key}"
+        for kind, run in runs
+        for part, keys in (("param", run.params), ("tag", run.tags))
+        for key in keys
+        if not key.startswith("mlflow.")
+    )
+    assert_kept(recorded, "runs.txt")
+    for command in ("runs list", "runs compare complex transe_l1", "runs trace npy", "runs sync"):
+        printed[command] = embedlab(command, "--json").json
+    keys = (
+        f"{' '.join(command.split()[:2])}: {key}"
+        for command, found in printed.items()
+        for key in surface.json_keys(found)
+    )
+    assert_kept(keys, "json.txt")
     assert_kept(surface.served(Path("mlartifacts").rglob("MLmodel")), "served.txt")
     outputs = [*(manifest.parent for manifest in Path().glob("*/manifest.json")), Path("report")]
     assert_kept((file.as_posix() for out in outputs for file in out.rglob("*.*")), "files.txt")

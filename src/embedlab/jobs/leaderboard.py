@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.core.reporter import is_timing
 from embedlab.jobs.history import open_history
-from embedlab.jobs.run_fields import as_text, fields, narrowings, scoring
+from embedlab.jobs.run_fields import as_text, fields, narrowings
 
 if TYPE_CHECKING:
     from embedlab.tracking.history import Record
@@ -37,6 +37,9 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "~": lambda text, part: part.casefold() in text.casefold(),
 }
 
+_Row = dict[str, Any]
+"""A run's `fields`."""
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -52,8 +55,8 @@ class Condition:
             raise EmbedlabError(f"write KEY=VALUE, or with != < <= > >= or ~, and not {text!r}.")
         return cls(match[1].strip(), match[2], match[3].strip())
 
-    def holds(self, run: "Record") -> bool:
-        if (found := fields(run, tags=True).get(self.key)) is None:
+    def holds(self, row: _Row) -> bool:
+        if (found := row.get(self.key)) is None:
             return self.sign == "!="
         if self.sign == "~" or not _is_number(found):
             return _COMPARISONS[self.sign](as_text(found), self.value)
@@ -95,24 +98,25 @@ def leaderboards(
         raise EmbedlabError(f"there are no runs of {kind!r}.{suggest(kind, kinds)}")
     runs = [run for run in runs if run.kind in chosen]
     asked = [*show, *(condition.key for condition in conditions), *filter(None, [sort])]
-    known = {key for run in runs for key in fields(run, tags=True)}
+    rows = {run.id: fields(run, tags=True) for run in runs}
+    known = {key for row in rows.values() for key in row}
     for key in asked:
         if runs and key not in known:
             raise EmbedlabError(f"these runs have no {key!r}.{suggest(key, known)}")
     boards = []
     groups: dict[tuple[str, str | None], list[Record]] = {}
-    for run in sorted(runs, key=lambda run: (chosen.index(run.kind), scoring(run) or "")):
-        if all(condition.holds(run) for condition in conditions):
-            groups.setdefault((run.kind, scoring(run)), []).append(run)
+    for run in sorted(runs, key=lambda r: (chosen.index(r.kind), rows[r.id]["scoring"] or "")):
+        if all(condition.holds(rows[run.id]) for condition in conditions):
+            groups.setdefault((run.kind, rows[run.id]["scoring"]), []).append(run)
     for (name, way), kept in groups.items():
-        have = {key for run in kept for key in fields(run, tags=True)}
+        have = {key for run in kept for key in rows[run.id]}
         if sort and sort not in have and len(chosen) > 1:
             continue
         scores = [key for key in _scores(name, kept) if key in have]
         keys = [sort] if sort else _validation(scores) or scores
         ranked_by = next(iter(keys), None)
-        kept = _ranked(kept, keys, reverse)[:top]
-        columns = [*_telling_settings(kept), *_few(scores or _metrics(kept)), *asked]
+        kept = _ranked(kept, rows, keys, reverse)[:top]
+        columns = [*_telling_settings(kept, rows), *_few(scores or _metrics(kept)), *asked]
         columns += ["train/seconds", "started"]
         if any(run.status != "FINISHED" for run in kept):
             columns.append("status")
@@ -132,19 +136,21 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _ranked(runs: list["Record"], keys: Sequence[str], reverse: bool) -> list["Record"]:
+def _ranked(
+    runs: list["Record"], rows: dict[str, _Row], keys: Sequence[str], reverse: bool
+) -> list["Record"]:
     """Runs that lack a key, or tie on it, go by the next. With no key, the newest is first."""
     if not keys:
         return runs[::-1] if reverse else runs
     for key in reversed(keys):
-        runs = _sorted(runs, key, reverse)
+        runs = _sorted(runs, rows, key, reverse)
     return runs
 
 
-def _sorted(runs: list["Record"], key: str, reverse: bool) -> list["Record"]:
+def _sorted(runs: list["Record"], rows: dict[str, _Row], key: str, reverse: bool) -> list["Record"]:
     """A metric's best first, and anything else in rising order."""
     metric = any(key in run.metrics for run in runs)
-    values: dict[str, Any] = {run.id: fields(run, tags=True).get(key) for run in runs}
+    values: dict[str, Any] = {run.id: rows[run.id].get(key) for run in runs}
 
     def place(run: "Record") -> tuple[float, str]:
         return (values[run.id], "") if _is_number(values[run.id]) else (0, as_text(values[run.id]))
@@ -157,15 +163,14 @@ def _sorted(runs: list["Record"], key: str, reverse: bool) -> list["Record"]:
     return sorted(sorted(runs, key=place, reverse=falling != reverse), key=last)
 
 
-def _telling_settings(runs: list["Record"]) -> list[str]:
+def _telling_settings(runs: list["Record"], rows: dict[str, _Row]) -> list[str]:
     """Settings that tell the runs apart. Those that follow from others, as in a recipe, do not."""
-    rows = [fields(run) for run in runs]
     others = {key for run in runs for key in run.settings if key not in run.metrics}
     main = ["model", "dim", "data_hash"]
     chosen: list[str] = []
 
     def groups(keys: Collection[str]) -> int:
-        return len({as_text([row.get(key) for key in keys]) for row in rows})
+        return len({as_text([rows[run.id].get(key) for key in keys]) for run in runs})
 
     for key in [*main, "loss", "learning_rate", "seed", *sorted(others)]:
         if groups([*chosen, key]) > groups(chosen) or (key in main and groups([key]) > 1):

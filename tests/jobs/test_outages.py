@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import http.server
+import shutil
 import socket
 import threading
 
@@ -197,6 +198,30 @@ def test_a_relative_store_is_the_real_projects_in_an_experiment(tmp_path, monkey
     for name, server in (("mlflow.db", None), ("team.db", f"sqlite:///{tmp_path}/team.db")):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{name}")
         assert server_of(tmp_path) == server
+
+
+def test_a_database_keeps_an_experiments_artifacts(embedlab, client, workdir, monkeypatch):
+    # Like PostgreSQL's, this URI names a driver and no folder that embedlab knows.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite+pysqlite:///{workdir}/mlflow.db")
+    monkeypatch.setenv("DVC_ROOT", str(workdir))
+    monkeypatch.setitem(tracking_run.PATIENCE_SECONDS, "FINISHED", 600)  # for a busy machine
+    (copy := workdir / "copy").mkdir()
+    with contextlib.chdir(copy):
+        write_shop(copy / "shop.tsv")
+        run_id = embedlab("kge prepare shop.tsv --out g --json").json["run_id"]
+    shutil.rmtree(copy)
+    assert [file.path for file in client.list_artifacts(run_id)] == ["ranges.json"]
+
+
+def test_a_failed_fetch_gives_its_cause(embedlab, client, monkeypatch):
+    def fetching(experiment):
+        run_id = client.create_run(experiment).info.run_id
+        return embedlab(f"kge predict runs:/{run_id}/model --head a --relation r").err
+
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    down = f"http://127.0.0.1:{free_port()}/api/2.0/mlflow-artifacts/artifacts"
+    assert "Connection refused" in fetching(client.create_experiment("down", down))
+    assert "no such artifact" in fetching(client.create_experiment("empty"))
 
 
 def test_a_password_that_breaks_the_uri_is_hidden_piece_by_piece(monkeypatch):

@@ -119,14 +119,19 @@ def test_a_model_of_the_users_own_is_served_only_if_named(embedlab, workdir, mon
         assert (status, "`tail` must be text" in error["message"]) == (400, True)
 
 
-@pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
-def test_a_project_keeps_its_runs_and_models_elsewhere(embedlab, workdir, monkeypatch, relocate):
+@pytest.mark.parametrize(
+    ("relocate", "database"),
+    [(shutil.move, "mlflow.db"), (shutil.copytree, "mlflow.db"), (shutil.copytree, "team.db")],
+)
+def test_a_project_keeps_its_runs_and_models_elsewhere(
+    embedlab, workdir, monkeypatch, relocate, database
+):
     name = "old place_ü? 100% %41 #1 $it's&;"
     old, new = workdir / name, workdir / f"{name} 2"
     old.mkdir()
-    for file in ("shop.tsv", "mlflow.db"):
-        shutil.move(file, old)
-    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    shutil.move("shop.tsv", old)
+    shutil.move("mlflow.db", old / database)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///team.db" * (database == "team.db"))
     monkeypatch.chdir(old)
     first = embedlab(f"{TRAIN} --out m").json["run_id"]
     monkeypatch.chdir(relocate(old, new))
@@ -135,7 +140,7 @@ def test_a_project_keeps_its_runs_and_models_elsewhere(embedlab, workdir, monkey
     assert (contents(old), old.exists()) == (left, relocate is shutil.copytree)
 
     shutil.rmtree(old, ignore_errors=True)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{quote(str(new))}/mlflow.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{quote(str(new))}/{database}")
     assert list(workdir.iterdir()) == [new]
     client = MlflowClient()
     assert [run.info.run_id for run in runs(client)] == [second, first]

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 ROOT_TAG = "embedlab.root"
-"""On each experiment, the project folder that its locations were last right for."""
+"""On each experiment, the folder that its locations were last right for."""
 
 _LOCATIONS = (
     ("experiments", "artifact_location"),
@@ -16,8 +16,9 @@ _LOCATIONS = (
 )
 
 
-def follow_move(database: Path, root: Path) -> None:
-    """Point at `root` whatever lay under the project's earlier folder. MLflow has no such call."""
+def follow_move(database: Path) -> None:
+    """Point at the database's folder whatever lay in its earlier one. MLflow has no such call."""
+    root = database.parent
     with closing(sqlite3.connect(database, timeout=20)) as connection, connection:
         query = "SELECT DISTINCT value FROM experiment_tags WHERE key = ? AND value != ?"
         for (earlier,) in connection.execute(query, (ROOT_TAG, str(root))).fetchall():

@@ -5,14 +5,13 @@ MLflow takes seconds to import, so only the functions that use it do.
 
 import os
 import re
-import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, suggest
 from embedlab.tracking.addresses import DATABASE, sqlite_file, sqlite_uri, without_credentials
 from embedlab.tracking.moving import ROOT_TAG, follow_move
 
@@ -30,8 +29,8 @@ class Store:
             if not server and not (root / DATABASE).exists():
                 _create(root / DATABASE, state)
             self.client = MlflowClient(self.uri)
-            if not server:
-                follow_move(root / DATABASE, root)
+            if (database := sqlite_file(self.uri)) and database.is_relative_to(root):
+                follow_move(database)
 
     def experiment(self, name: str) -> str:
         """The id of the experiment `name`, which is created or undeleted if need be."""
@@ -45,19 +44,29 @@ class Store:
             return str(found.experiment_id)
 
     def download(self, uri: str, folder: Path) -> Path:
-        """Copy the artifacts at `runs:/RUN/PATH` into `folder`. PATH defaults to `model`."""
-        run_id, _, path = uri.removeprefix("runs:").strip("/").partition("/")
+        """Copy the artifact `runs:/RUN/NAME` into `folder`. NAME defaults to `model`."""
+        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+        run_id, _, name = uri.removeprefix("runs:").strip("/").partition("/")
+        name = name or "model"
+        # The client's own download blames the path, whatever went wrong.
         with explained(f"cannot fetch {uri}"):
-            return Path(self.client.download_artifacts(run_id, path or "model", str(folder)))
+            location = self.client.get_run(run_id).info.artifact_uri
+            artifacts = get_artifact_repository(location, self.uri)
+            if name in (names := [each.path for each in artifacts.list_artifacts(None)]):
+                return Path(artifacts.download_artifacts(name, str(folder)))
+        raise EmbedlabError(f"{uri}: the run has no such artifact.{suggest(name, names)}")
 
     def _create_experiment(self, name: str) -> str:
+        from mlflow.store.db.db_types import DATABASE_ENGINES
+
         tags = {"mlflow.experimentKind": "custom_model_development"}
-        if not (database := sqlite_file(self.uri)):
+        if not self.uri.startswith(tuple(DATABASE_ENGINES)):
             return self.client.create_experiment(name, tags=tags)
-        # Beside the database. MLflow would choose the working folder, which DVC may delete.
-        folder = database.parent / "mlartifacts" / re.sub(r"\W+", "-", name)
-        tags[ROOT_TAG] = str(database.parent)
-        return self.client.create_experiment(name, folder.as_uri(), tags)
+        # With no server to choose a place, MLflow takes the working folder, which DVC may delete.
+        home = database.parent if (database := sqlite_file(self.uri)) else self.root
+        folder = home / "mlartifacts" / re.sub(r"\W+", "-", name)
+        return self.client.create_experiment(name, folder.as_uri(), tags | {ROOT_TAG: str(home)})
 
 
 def _create(database: Path, state: Path) -> None:
@@ -74,19 +83,9 @@ def _create(database: Path, state: Path) -> None:
 @contextmanager
 def explained(problem: str = "cannot use the MLflow store") -> Iterator[None]:
     """Turn MLflow's failures into a message, without any credentials of the tracking URI."""
-    from mlflow.exceptions import MlflowException
-    from requests import RequestException
-    from sqlalchemy.exc import SQLAlchemyError
-
     try:
         yield
-    except (
-        MlflowException,
-        RequestException,
-        SQLAlchemyError,
-        sqlite3.Error,
-        ImportError,  # of a database's driver, or a bucket's client
-    ) as error:
+    except Exception as error:  # MLflow passes on those of databases' and buckets' clients
         reason = without_credentials(str(error))
         remedy = " Check MLFLOW_TRACKING_URI." if os.environ.get("MLFLOW_TRACKING_URI") else ""
         raise EmbedlabError(f"{problem}: {reason.rstrip('.')}.{remedy}") from None

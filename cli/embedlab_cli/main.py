@@ -67,6 +67,8 @@ app.add_typer(seedot.app, name="seedot")
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _stop)
+    if os.name == "posix" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, _stop)
     sys.unraisablehook = _repeat_lost_stop
     # Searching PyTorch's million objects for cycles takes a second, on import and again on exit.
     gc.set_threshold(2000, 20, 100)

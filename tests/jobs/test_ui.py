@@ -3,7 +3,9 @@
 import contextlib
 import json
 import shutil
+import signal
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -66,7 +68,8 @@ def test_the_ui_shows_the_runs_to_a_browser_and_stops_whole(embedlab, workdir):
     port, chromium = free_port(), shutil.which("chromium")
     link = embedlab("runs compare complex transe --json --port", port).json["outputs"]["link"]
     command = ["embedlab", "ui", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+    no_nohup = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=no_nohup) as ui:
         try:
             printed, address = ui.stdout.readline(), f"http://127.0.0.1:{port}"
             servers = psutil.Process(ui.pid).children(recursive=True)
@@ -78,7 +81,7 @@ def test_the_ui_shows_the_runs_to_a_browser_and_stops_whole(embedlab, workdir):
                 with browsing(chromium) as page:
                     find_metrics_and_artifacts(page, link, runs, prepared)
         finally:
-            ui.terminate()
+            ui.send_signal(signal.SIGHUP)  # as when its terminal is closed
     assert servers
     wait_until(lambda: all_gone(servers))
     if not chromium:

@@ -17,7 +17,6 @@ import pytest
 from compatibility.every_job import GRAPH_MODEL, TAGGER
 from compatibility.test_stored import RELEASED
 from embedlab.tracking.journal import FORMAT_VERSION
-from embedlab.tracking.moving import follow_move
 from kge.graphs import write_shop
 from tagger.treebanks import write_treebank
 
@@ -87,15 +86,15 @@ def write_archive(embedlab, workdir, monkeypatch, archive):
         answers["undelivered"] = embedlab(job).json["metrics"]
 
     kept = workdir / ".kept"
-    shutil.copytree(workdir, kept, ignore=shutil.ignore_patterns(".git", ".kept", "*.lock"))
+    left_out = shutil.ignore_patterns(".git", ".kept", "*.lock", "mlflow.db")
+    shutil.copytree(workdir, kept, ignore=left_out)
     (kept / "answers.json").write_text(json.dumps(answers, indent=1), "utf-8")
     # As if it had been made in /project, so that it names no folder of the one who writes it.
-    follow_move(kept / "mlflow.db", Path("/project"))
-    with closing(sqlite3.connect(kept / "mlflow.db", isolation_level=None)) as store:
-        store.execute(
-            "UPDATE experiments SET artifact_location = '/project/mlruns/0' WHERE name = 'Default'"
-        )
-        store.execute("VACUUM")
+    with closing(sqlite3.connect("mlflow.db")) as store:
+        store.execute("UPDATE experiments SET artifact_location = 'mlruns' WHERE name = 'Default'")
+        statements = "\n".join(store.iterdump()).replace(str(workdir), "/project")
+    with closing(sqlite3.connect(kept / "mlflow.db")) as store:
+        store.executescript(statements)
     # The kept run is left waiting for the project's own store, so that no test calls that port.
     (journal,) = kept.rglob("journal.jsonl")
     entries = journal.read_text().replace(str(workdir), "/project").replace(f'"{server}"', "null")

@@ -21,13 +21,15 @@ class Store:
         """`root` holds the project's own store; `state` is a folder for a lock."""
         from mlflow import MlflowClient
 
+        from embedlab.tracking.schema import bring_up_to_date
+
         self.root = root
         self.uri = server or sqlite_uri(root / DATABASE)
         # Processes that create the database or an experiment together crash.
         self._creation = FileLock(state / ("server.lock" if server else "store.lock"))
         with self._creation.acquire(poll_interval=0.25), explained():
-            if not server and not (root / DATABASE).exists():
-                _create(root / DATABASE, state)
+            if not server:
+                bring_up_to_date(root / DATABASE, state)
             self.client = MlflowClient(self.uri)
             if (database := sqlite_file(self.uri)) and database.is_relative_to(root):
                 follow_move(database)
@@ -67,17 +69,6 @@ class Store:
         home = database.parent if (database := sqlite_file(self.uri)) else self.root
         folder = home / "mlartifacts" / re.sub(r"\W+", "-", name)
         return self.client.create_experiment(name, folder.as_uri(), tags | {ROOT_TAG: str(home)})
-
-
-def _create(database: Path, state: Path) -> None:
-    """Build it aside, since a database that a kill leaves half migrated can never be opened."""
-    from mlflow import MlflowClient
-
-    for scrap in state.glob("new-*.db*"):
-        scrap.unlink()
-    new = state / f"new-{os.urandom(4).hex()}.db"  # MLflow remembers each name that it has opened
-    MlflowClient(sqlite_uri(new))
-    new.replace(database)
 
 
 @contextmanager

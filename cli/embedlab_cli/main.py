@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from embedlab.core.errors import EmbedlabError, located
+from embedlab.core.errors import EmbedlabError, explaining_shortage, located
 from embedlab.project.root import has_journals
 from embedlab_cli import arrays, kge, project, records, runs, seedot, tagger, vectors
 from embedlab_cli.output import printable_lines, show_logs
@@ -76,13 +76,12 @@ def main() -> None:
     show_logs()
     _watch_standard_output()
     try:
-        app(prog_name="embedlab")
+        with explaining_shortage():
+            app(prog_name="embedlab")
     except EmbedlabError as error:
         _fail(str(error))
     except OSError as error:
         _fail(located(error.strerror or str(error), error.filename))
-    except MemoryError as error:
-        _fail(f"out of memory. {error}")
 
 
 def _fail(message: str) -> None:

@@ -227,3 +227,17 @@ def test_each_file_of_a_model_is_refused_by_name_if_damaged(embedlab, workdir, t
                 assert f"m/{path.name}: this is cut short or altered" in embedlab(command).err
         path.write_bytes(whole)
     load("m")
+
+
+def test_memory_that_pytorch_cannot_get_is_one_message(embedlab, workdir):
+    (workdir / "greedy.py").write_text(
+        "from embedlab import kge\n"
+        "class Greedy(kge.Model):\n"
+        "    comparator = kge.Dot()\n"
+        "    def query(self, entity, relation, side):\n"
+        "        return entity.new_empty(2**60)\n"
+    )
+    outcome = embedlab("kge train shop.tsv --out m --model greedy:Greedy")
+    assert outcome.status == 1
+    assert "error: out of memory" in outcome.err
+    assert f"{2**62} bytes" in outcome.err

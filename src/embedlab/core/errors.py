@@ -1,7 +1,9 @@
 """The error that users see."""
 
 import difflib
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -24,6 +26,19 @@ def damaged(path: Path, what: str, cause: Exception | str) -> EmbedlabError:
             return EmbedlabError("this is only a Git LFS pointer. Run: git lfs pull", path)
     shown = repr(str(cause).strip().partition("\n")[0][:200])[1:-1]
     return EmbedlabError(f"this is not a whole {what} ({shown}).", path)
+
+
+@contextmanager
+def explaining_shortage() -> Iterator[None]:
+    """Turn a refused allocation into a message. Only its text tells PyTorch's from other faults."""
+    try:
+        yield
+    except MemoryError as error:
+        raise EmbedlabError(f"out of memory. {error}") from None
+    except RuntimeError as error:
+        if not (found := re.search(r"(can't allocate memory|\w+ out of memory).*", str(error))):
+            raise
+        raise EmbedlabError(f"out of memory. {found[0]}") from None
 
 
 def nearest(unknown: str, known: Iterable[str], count: int = 3) -> list[str]:

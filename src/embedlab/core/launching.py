@@ -20,7 +20,7 @@ from torch.distributed.rendezvous import rendezvous
 
 from embedlab.core.atomic import scratch_folder
 from embedlab.core.devices import device_name, find_device
-from embedlab.core.errors import EmbedlabError
+from embedlab.core.errors import EmbedlabError, explaining_shortage
 from embedlab.core.group import ALONE, LOST, Group, RankLostError
 from embedlab.core.processes import share_of_threads, spawned
 
@@ -167,11 +167,11 @@ def _follow(
     own = _own_device(device, group.rank, group.size)
     leader.send("ready")
     try:
-        with _joined(group, FileStore(path, -1), own):
+        with explaining_shortage(), _joined(group, FileStore(path, -1), own):
             follow(group)
     except RankLostError:
         pass  # whichever rank failed says why
-    except (EmbedlabError, OSError, MemoryError) as error:
+    except (EmbedlabError, OSError) as error:
         with suppress(OSError):
             leader.send(f"rank {group.rank}: {error}")
 

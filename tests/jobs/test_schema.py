@@ -29,8 +29,9 @@ def earlier(tmp_path_factory):
     with closing(sqlite3.connect(database)) as connection:
         connection.executescript(
             "INSERT INTO experiments VALUES (0, 'Default', 'mlruns', 'active');"
-            "INSERT INTO runs (run_uuid, name, status, start_time, lifecycle_stage, experiment_id,"
-            " artifact_uri) VALUES ('old', 'first', 'FINISHED', 1, 'active', 0, 'mlruns/old');"
+            "INSERT INTO runs (run_uuid, name, user_id, status, start_time, lifecycle_stage,"
+            " experiment_id, artifact_uri)"
+            " VALUES ('old', 'first', 'user', 'FINISHED', 1, 'active', 0, 'mlruns/old');"
             "INSERT INTO tags VALUES ('embedlab.version', '0.1.0', 'old');"
             "INSERT INTO metrics VALUES ('test/mrr', 0.25, 1, 'old');"
         )

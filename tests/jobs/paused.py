@@ -16,5 +16,7 @@ def watch(event, arguments):
 
 
 if __name__ == "__main__":
+    # A suite that a script starts with `&` passes SIGINT on as ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.addaudithook(watch)
     main()

@@ -63,8 +63,11 @@ def read_names(path: Path, labels: Labels, encoding: str) -> dict[str, str]:
     headers = (LABEL_HEADERS, "name display_name title description")
     names = {}
     for _, cell, name in read_mapping(path, encoding, headers=headers):
-        known = cell in labels.entities or cell in labels.relations
-        names[cell if known else unquoted(cell.strip())] = unquoted(name)
+        label = unquoted(cell.strip())
+        # A label may have quotes or spaces of its own. Looking one up is slow, so few are.
+        if label != cell and (cell in labels.entities or cell in labels.relations):
+            label = cell
+        names[label] = unquoted(name)
     if names.keys().isdisjoint(labels.entities) and names.keys().isdisjoint(labels.relations):
         raise EmbedlabError("the first column holds none of the model's labels.", path)
     return names

@@ -105,6 +105,7 @@ def test_any_labels_come_back_as_written(read, tmp_path, seed):
         ("a;r;b;950\nc;r;d;1.200\n", "my.tsv:2: in 1.200, the point could mark"),
         ("a;r;b;0,5\nb;r;c;0,5\nc;r;d;1.200\n", "my.tsv:3: the point in 1.200 could mark"),
         ("a\tr\tb\t1_0\n", "my.tsv:1: the weight '1_0'"),
+        ('a\tr\tb\t"\x1c1"\n', "my.tsv:1: the weight .* is not a positive number"),
         ("a\tr\tb\nKöln\tr\tb\n".encode("cp1252"), "my.tsv:2: .*`encoding`"),
         ("a\tr\tb\n".encode("utf-16"), "my.tsv:1: .*`encoding`"),
         ("a\tr\t" + "b" * 1_000_001, "my.tsv:1: the line is over the limit"),

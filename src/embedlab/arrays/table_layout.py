@@ -7,7 +7,7 @@ from pathlib import Path
 
 from embedlab.arrays.examples import LABEL_WORDS, MISSING, choose_columns
 from embedlab.arrays.settings import BuildSettings
-from embedlab.core.decimals import NUMBER
+from embedlab.core.decimals import NUMBER, as_number
 from embedlab.core.delimited import Row, Table, column_key, filled_width, first_rows, unquoted
 from embedlab.core.errors import EmbedlabError
 
@@ -100,6 +100,6 @@ def _counts_up(cells: list[str]) -> bool:
 
 def _is_scale(cells: list[str]) -> bool:
     """Whether numbers run one way, as years and wavelengths do, and not by chance."""
-    steps = list(pairwise(float(cell.replace(",", ".")) for cell in cells))
+    steps = list(pairwise(map(as_number, cells)))
     one_way = all(a < b for a, b in steps) or all(a > b for a, b in steps)
     return one_way and (len(cells) > 3 or all(map(str.isdecimal, cells)))

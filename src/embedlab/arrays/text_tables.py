@@ -1,5 +1,6 @@
 """Examples from a CSV file, or one with any other common separator."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from operator import itemgetter
@@ -10,7 +11,7 @@ import numpy as np
 from embedlab.arrays.examples import Examples, choose_columns, label_names
 from embedlab.arrays.settings import BuildSettings
 from embedlab.arrays.table_layout import find_layout, unnamed
-from embedlab.core.decimals import NUMBER, Marks
+from embedlab.core.decimals import NUMBER, Marks, as_number
 from embedlab.core.delimited import Table, unquoted
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.text import label_text
@@ -53,19 +54,15 @@ def _numbers(
     """A row the slow way, which knows decimal commas and says what is wrong."""
     numbers = []
     for name, cell in zip(names, map(unquoted, cells), strict=True):
-        try:
-            if not NUMBER.fullmatch(cell):
-                raise ValueError(
-                    f"{cell[:40]!r} is not a number" if cell.strip() else "it is empty"
-                )
-            numbers.append(float(cell.replace(",", ".")))  # `Marks` judges the comma
-        except ValueError as error:
-            message = f"in {name if table.header is None else repr(name)}, {error}."
+        if math.isnan(number := as_number(cell)):
+            fault = f"{cell[:40]!r} is not a number" if cell.strip() else "it is empty"
+            message = f"in {name if table.header is None else repr(name)}, {fault}."
             if first:
                 message += " If this column is no feature, see `label_columns` and `skip_columns`."
             if first and table.header is None:
                 message += " If this row is a header, set `header` to true."
             raise EmbedlabError(message, table.path, line) from None
+        numbers.append(number)
     return numbers
 
 

@@ -1,6 +1,8 @@
 """Numbers in a table, where a point or a comma may mark decimals, or thousands."""
 
+import math
 import re
+from contextlib import suppress
 from itertools import permutations
 
 from embedlab.core.delimited import Table
@@ -11,6 +13,14 @@ NUMBER = re.compile(r"\s*[+-]?(\d+(\.\d*|,\d+)?|[.,]\d+)(e[+-]?\d+)?\s*", re.IGN
 _GROUPED_BY = {
     mark: re.compile(rf"(?<![\d.,])[1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\deE])") for mark in ".,"
 }
+
+
+def as_number(cell: str) -> float:
+    """NaN for what is no number. A comma is read as a point, for `Marks` to judge."""
+    if NUMBER.fullmatch(cell):
+        with suppress(ValueError):  # `float` allows fewer kinds of space than the pattern
+            return float(cell.replace(",", "."))
+    return math.nan
 
 
 class Marks:

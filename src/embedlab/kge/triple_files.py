@@ -1,6 +1,5 @@
 """Reading triples from files of triples or from wide tables, a block at a time."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from embedlab.core.columns import Block, blocks, is_blank, mask, tidied
-from embedlab.core.decimals import NUMBER, Marks
+from embedlab.core.decimals import Marks, as_number
 from embedlab.core.delimited import unquoted
 from embedlab.core.errors import EmbedlabError
 from embedlab.core.names import Names, text_array
@@ -197,5 +196,5 @@ def _numbers(texts: Any, lines: NDArray[np.int64], marks: Marks) -> NDArray[Any]
     numbers = []
     for line, text in zip(lines[firsts].tolist(), texts.take(firsts).to_pylist(), strict=True):
         marks.note(line, number := unquoted(text))
-        numbers.append(float(number.replace(",", ".")) if NUMBER.fullmatch(number) else math.nan)
+        numbers.append(as_number(number))
     return np.array(numbers)[places]

@@ -44,6 +44,27 @@ def reference():
     return Path(folder).resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_vector_cache(tmp_path_factory):
+    """Keep the tests' vectors out of the user's cache, and the user's out of the tests."""
+    os.environ["EMBEDLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """Return the name of a small real encoder, or skip the test if it cannot be downloaded."""
+    from embedlab import EmbedlabError, Encoder
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    try:
+        Encoder.open(name)
+    except EmbedlabError as error:
+        if "could not be downloaded" not in str(error):
+            raise
+        pytest.skip(f"the Hugging Face hub cannot be reached for {name}")
+    return name
+
+
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """Create an empty MLflow store once. That takes seconds, so tests copy this one."""

@@ -35,3 +35,6 @@ ARTIFACTS = {
     NEIGHBOURS: "neighbours",
 }
 """The kinds that an MLflow run keeps a copy of, each with its PATH in runs:/RUN_ID/PATH."""
+
+ENCODER_FOLDER, ENCODER_SUMMARY = "encoder", "encoder.json"
+"""An output that can encode new text has a copy of the pretrained model under these names."""

@@ -8,6 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
+from embedlab.artifacts.kinds import ENCODER_FOLDER, ENCODER_SUMMARY
 from embedlab.errors import EmbedlabError, located
 from embedlab.io.npy_files import NotNumbersError, read_array
 from embedlab.numeric.bounds import array_range
@@ -34,6 +35,8 @@ def _arrays(folder: Path) -> Iterator[tuple[str, Path, NDArray[Any]]]:
         inside = path.relative_to(folder)
         if path.is_dir() or any(part.startswith(".") for part in inside.parts):
             continue  # macOS leaves hidden files such as `._W.npy` beside `W.npy`.
+        if inside.parts[0] == ENCODER_FOLDER and (folder / ENCODER_SUMMARY).is_file():
+            continue  # These are a pretrained model's weights, and no result of the job.
         name = inside.with_suffix("").as_posix()
         if path.suffix == ".npy":
             try:

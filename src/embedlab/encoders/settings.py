@@ -1,0 +1,41 @@
+"""The settings that choose a pretrained encoder. They need neither PyTorch nor the hub."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from embedlab.settings import Settings, setting
+
+
+def _path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class EncoderSettings(Settings):
+    """The settings of every job that can encode text."""
+
+    encoder: Annotated[str | None, BeforeValidator(_path_as_text)] = setting(
+        None,
+        "A pretrained text encoder: a Hugging Face model, as NAME or NAME@REVISION, or a folder "
+        "that holds one.",
+        min_length=1,
+    )
+    prompt: str | None = setting(
+        None,
+        "Put this before each text, such as 'passage: '. The default is the encoder's own prompt "
+        "for documents.",
+    )
+
+    @model_validator(mode="after")
+    def _check_prompt(self) -> Self:
+        if self.prompt is not None and self.encoder is None:
+            raise ValueError("`prompt` applies only with an `encoder`.")
+        return self
+
+    def files(self) -> dict[str, Path]:
+        files = super().files()
+        if self.encoder and os.path.isdir(self.encoder):  # noqa: PTH112  (never raises)
+            files["encoder"] = Path(self.encoder)
+        return files

@@ -53,6 +53,19 @@ stages:
       metrics:
         - reports/kge/${key}/metrics.json
 
+  extensions:
+    foreach: ${extensions}
+    do:
+      cmd: embedlab kge extend --params extensions.${key} --out models/kge/${key}
+      deps:
+        - models/kge/${item.model}
+        - ${item.path}
+        - src/embedlab
+      params:
+        - extensions.${key}
+      outs:
+        - models/kge/${key}
+
   predictions:
     foreach: ${predictions}
     do:

@@ -36,6 +36,8 @@ rerankers:
     model: complex
     graph: hpo
 
+extensions: {}
+
 predictions:
   fbn1:
     model: reranked

@@ -13,6 +13,7 @@ from embedlab.jobs.kge.settings import (
     KgeAuditSettings,
     KgeDiscoverSettings,
     KgeEvaluateSettings,
+    KgeExtendSettings,
     KgePredictSettings,
     KgeRerankSettings,
     KgeTrainSettings,
@@ -107,6 +108,7 @@ def train(
     KgeRerankSettings,
     section="rerankers",
     flags=[
+        "encoder",
         "budget",
         "sample_candidates",
         "sample_queries",
@@ -126,7 +128,8 @@ def rerank(
 ) -> Result:
     """Add rules and a learnt ranker to a model, for better answers with reasons.
 
-    Give the graph that the model was trained on. The output is a model like any other.
+    Give the graph that the model was trained on. The output is a model like any other. With
+    --encoder, the entities' descriptions or names are evidence too.
 
     Example: embedlab kge rerank model graph --out reranked
     """
@@ -134,6 +137,34 @@ def rerank(
 
     inputs = request.input("model", model), request.input("graph", graph)
     return rerank(*inputs, out, request.settings, request.call)
+
+
+@job_command(
+    app,
+    KgeExtendSettings,
+    section="extensions",
+    flags=["names", "descriptions", "symmetric", *_READER_FLAGS, "model_class", "register_as"],
+)
+def extend(
+    request: Request[KgeExtendSettings],
+    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    new_facts: Annotated[
+        list[Path] | None, typer.Argument(help="Files of facts about the new entities.")
+    ] = None,
+    *,
+    out: Out,
+) -> Result:
+    """Add new entities to a model, from their facts, their descriptions or both.
+
+    The old entities keep their embeddings. Descriptions alone need a model that was reranked with
+    an encoder.
+
+    Example: embedlab kge extend model new.tsv --out extended
+    """
+    from embedlab.jobs.kge.extend import extend
+
+    facts = new_facts or request.entry_inputs.get("path", [])
+    return extend(request.input("model", model), facts, out, request.settings, request.call)
 
 
 @job_command(

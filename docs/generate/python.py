@@ -24,7 +24,7 @@ MEMBERS = {
     "kge.Evaluation": "metrics by_relation by_degree reliability",
     "kge.Discovery": "head relation tail head_name tail_name probability reasons similar",
     "kge.Reason": "rule confidence support facts",
-    "kge.Similar": "label name similarity",
+    "kge.Similar": "label name similarity description",
     "kge.Suspect": "head relation tail head_name tail_name probability_wrong",
     "kge.Graph": "labels train valid test triple_weights save",
     "kge.Labels": "entities relations",

@@ -83,7 +83,7 @@ def _download(name: str, revision: str | None) -> Path:
         """A progress bar that stays hidden if the files are already here."""
 
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"delay": 2, "leave": False})
+            super().__init__(*arguments, **options | {"delay": 2, "leave": False})  # type: ignore[no-untyped-call]
 
     try:
         folder = hub.snapshot_download(

@@ -4,9 +4,14 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from embedlab.settings import Settings, setting
+
+EncoderDevice = Annotated[
+    str,
+    Field(description="The device that encodes texts, such as cpu or cuda. auto prefers a GPU."),
+]
 
 
 def _path_as_text(value: Any) -> Any:
@@ -27,6 +32,7 @@ class EncoderSettings(Settings):
         "Put this before each text, such as 'passage: '. The default is the encoder's own prompt "
         "for documents.",
     )
+    device: EncoderDevice = "cpu"
 
     @model_validator(mode="after")
     def _check_prompt(self) -> Self:

@@ -7,6 +7,7 @@ from .data.labels import Labels as Labels
 from .data.prepare import read_graph as read_graph
 from .evaluation.evaluate import Evaluation as Evaluation
 from .evaluation.evaluate import evaluate as evaluate
+from .extension.extend import extend as extend
 from .models.base import Model as Model
 from .models.base import Side as Side
 from .models.comparators import L1 as L1
@@ -18,6 +19,7 @@ from .prediction.queries import Prediction as Prediction
 from .reranking.rerank import rerank as rerank
 from .rules.reasons import Reason as Reason
 from .rules.reasons import Similar as Similar
+from .settings import ExtendSettings as ExtendSettings
 from .settings import PrepareSettings as PrepareSettings
 from .settings import RerankSettings as RerankSettings
 from .settings import TrainSettings as TrainSettings

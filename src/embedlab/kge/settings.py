@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, WithJsonSchema, field_validator, model_validator
 
+from embedlab.encoders.settings import EncoderDevice, EncoderSettings
 from embedlab.errors import suggest
 from embedlab.kge.data.readers.settings import ReaderSettings
 from embedlab.kge.models.zoo import MODEL_NAMES as MODEL_NAMES
@@ -44,8 +45,8 @@ _Cutoff = Annotated[
 _Paths = Annotated[list[Path], BeforeValidator(_as_list, json_schema_input_type=Path | list[Path])]
 
 
-class PrepareSettings(ReaderSettings):
-    """How to read files as a graph, and how to split it."""
+class DetailSettings(ReaderSettings):
+    """How to read files as facts, and what else is known of them and of their labels."""
 
     names: Path | None = setting(
         None,
@@ -61,6 +62,18 @@ class PrepareSettings(ReaderSettings):
     symmetric: list[str] | None = setting(
         None, "Relations that hold both ways. Each of their facts is stored in both directions."
     )
+
+    def files(self) -> dict[str, Path]:
+        false_files = enumerate(self.false_facts or [], start=1)
+        return super().files() | {f"false_facts_{number}": path for number, path in false_files}
+
+    def portable(self) -> dict[str, Any]:
+        return {key: value for key, value in super().portable().items() if key != "false_facts"}
+
+
+class PrepareSettings(DetailSettings):
+    """How to read files as a graph, and how to split it."""
+
     holdout_relations: list[str] | None = setting(
         None, "Draw validation and test triples only from these relations."
     )
@@ -118,13 +131,6 @@ class PrepareSettings(ReaderSettings):
         if self.date_format and not self.splits_by_date:
             raise ValueError("`date_format` applies only if `split_by` is date.")
         return self
-
-    def files(self) -> dict[str, Path]:
-        false_files = enumerate(self.false_facts or [], start=1)
-        return super().files() | {f"false_facts_{number}": path for number, path in false_files}
-
-    def portable(self) -> dict[str, Any]:
-        return {key: value for key, value in super().portable().items() if key != "false_facts"}
 
 
 class ComputeSettings(Settings):
@@ -293,8 +299,8 @@ class ResolvedSettings(TrainSettings):
     averaging: float
 
 
-class RerankSettings(Settings):
-    """How much work to put into mining rules and fitting a ranker."""
+class RerankSettings(EncoderSettings):
+    """Which evidence a ranker gets, and how much work goes into mining rules and fitting it."""
 
     budget: int = setting(
         DEFAULT_BUDGET,
@@ -306,6 +312,14 @@ class RerankSettings(Settings):
     max_queries: int = setting(
         20_000, "The most validation queries to fit the ranker on.", ge=100, le=200_000
     )
+
+
+class ExtendSettings(DetailSettings):
+    """How to read the facts and texts of new entities, and how long to train them."""
+
+    epochs: int = setting(10, "The number of passes over the new facts.", ge=1)
+    seed: int = setting(0, "The random seed for the new embeddings.", ge=0, lt=2**63)
+    device: EncoderDevice = "cpu"
 
 
 class CustomModelSettings(Settings):

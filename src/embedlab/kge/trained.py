@@ -33,6 +33,7 @@ from embedlab.kge.reranking.reranker import Reranker
 from embedlab.kge.rules.reasons import Explainer
 from embedlab.kge.rules.rule_set import RuleMiner
 from embedlab.kge.settings import DEFAULT_BUDGET
+from embedlab.kge.text.vectors import TextVectors
 from embedlab.numeric.bounds import array_range
 from embedlab.numeric.fixed_point import needs_row_scales, rounded, rounded_by_row
 from embedlab.numeric.memmap import streamed
@@ -142,7 +143,18 @@ class TrainedModel:
     def explainer(self, relations: Ids) -> Explainer:
         """Return what explains this model's answers, for the sorted ids `relations`."""
         rules = self.reranker.rules if self.reranker else self._miner.rules_for(relations)
-        return Explainer(self.labels, self.known.adjacency, rules, _to_numpy(self.weights.entities))
+        embeddings = _to_numpy(self.weights.entities)
+        return Explainer(self.labels, self.known.adjacency, rules, embeddings, self.texts)
+
+    @property
+    def texts(self) -> TextVectors | None:
+        """Return the vectors of the entities' texts, if the model was reranked with an encoder."""
+        return self.reranker.text.vectors if self.reranker and self.reranker.text else None
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """Return the name and revision of the model's encoder, if it has one."""
+        return self.texts.encoder.provenance if self.texts else {}
 
     @cached_property
     def known(self) -> KnownFacts:
@@ -202,7 +214,9 @@ class TrainedModel:
         learnt = sum(map(len, self.learnt))
         shape = learnt + len(self.held_out), 3
         write_blocks(folder / "facts.npy", shape, np.int32, blocks_of(self.facts))
-        write_manifest(folder, kinds.GRAPH_MODEL, settings=self.settings, learnt=learnt)
+        write_manifest(
+            folder, kinds.GRAPH_MODEL, settings=self.settings, learnt=learnt, **self.provenance
+        )
 
 
 def load(

@@ -12,6 +12,7 @@ from embedlab.arrays.settings import NormaliseSettings, ProbeSettings, SeedotSet
 from embedlab.jobs.kge.settings import (
     KgeAuditSettings,
     KgeDiscoverSettings,
+    KgeExtendSettings,
     KgePredictSettings,
     KgeRerankSettings,
     KgeTrainSettings,
@@ -87,6 +88,14 @@ SECTIONS = {
         "models/kge",
         "reranked: {model: rotate, graph: drugs}",
         {"model": "kge", "graph": "graphs"},
+    ),
+    "extensions": Section(
+        "Graph models with new entities added. Other entries name them like those of `kge`.",
+        KgeExtendSettings,
+        "models/kge",
+        "extended: {model: reranked, path: data/new_drugs.tsv}",
+        {"model": "kge", "path": None},
+        several_paths=True,
     ),
     "predictions": Section(
         "A graph model's best answers to a query.",

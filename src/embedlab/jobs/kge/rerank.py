@@ -34,6 +34,7 @@ def rerank(model: Path, graph: Path, out: Path, settings: KgeRerankSettings, cal
         start = time.perf_counter()
         reranked = reranking.rerank(plain, data, settings, reporter=job.reporter)
         metrics = reranked.metrics | {"rerank/seconds": time.perf_counter() - start}
+        job.run.settings(reranked.provenance)
         reranked.save(job.folder)
         samples = settings.model_dump(include={"sample_candidates", "sample_queries"})
         evaluation = evaluate(reranked, data, reporter=job.reporter, **samples)

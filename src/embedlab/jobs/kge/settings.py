@@ -10,6 +10,7 @@ from embedlab.kge.settings import (
     AnswerSettings,
     ComputeSettings,
     CustomModelSettings,
+    ExtendSettings,
     PrepareSettings,
     RerankSettings,
     SampleSettings,
@@ -40,6 +41,10 @@ class KgeRerankSettings(
     RegistrySettings, PrepareSettings, SampleSettings, CustomModelSettings, RerankSettings
 ):
     """The settings of `kge rerank`, and of each entry under `rerankers` in `params.yaml`."""
+
+
+class KgeExtendSettings(RegistrySettings, CustomModelSettings, ExtendSettings):
+    """The settings of `kge extend`, and of each entry under `extensions` in `params.yaml`."""
 
 
 class KgeDiscoverSettings(CustomModelSettings):

@@ -93,7 +93,7 @@ class Labels:
 
     def _describe(self, entity: int) -> str:
         """Return an entity's types or description, to tell it from others of the same name."""
-        types = [name for name in self.types if self._has_type(entity, name)]
+        types = [name for name in self.types if self.has_type(entity, name)]
         description = textwrap.shorten(self.descriptions[entity] or "", 60, placeholder="…")
         return ", ".join(filter(None, [*types[:3], description]))
 
@@ -114,14 +114,13 @@ class Labels:
         expected: set[str] = set()
         for name in relations:
             expected.update(self.namespaces.get(name, {}).get(end, []))
-        if label not in self.entities:
-            spellings = self.spellings(label, expected)
-            if len(spellings) == 1:
-                return self.entity(spellings[0])
+        spellings = self.spellings(label, expected)
+        if len(spellings) == 1 and (label not in self.entities or len(expected) == 1):
+            return self.entity(spellings[0])
         found = self.entity(label, path, line)
         # If the graph has an item 9 but no user 9, a query about user 9 must not use the item.
         if expected and label.isdigit():
-            actual = {name for name in self.namespace_names if self._has_type(found, name)}
+            actual = {name for name in self.namespace_names if self.has_type(found, name)}
             if actual and not actual & expected:
                 wanted = " or ".join(sorted(expected))
                 message = (
@@ -175,7 +174,8 @@ class Labels:
         spellings = (f"{name}{NAMESPACE_MARK}{label}" for name in sorted(namespaces))
         return [spelling for spelling in spellings if spelling in self.entities]
 
-    def _has_type(self, entity: int, name: str) -> bool:
+    def has_type(self, entity: int, name: str) -> bool:
+        """Return whether an entity has the type `name`."""
         members = self.types.get(name, np.empty(0, np.int32))
         index = members.searchsorted(np.int32(entity))
         return bool(index < len(members) and members[index] == entity)

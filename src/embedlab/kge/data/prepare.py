@@ -42,7 +42,17 @@ def read_graph(source: Any, settings: PrepareSettings | None = None) -> Graph:
     under `train`, `valid` and `test`. If it has no validation and test data, those splits are drawn
     from its facts.
     """
-    settings, profile = settings or PrepareSettings(), Profile()
+    return _read_source(source, settings or PrepareSettings(), Profile(), draws_splits=True)
+
+
+def read_whole_graph(source: Any, settings: PrepareSettings, profile: Profile) -> Graph:
+    """Read a graph as `read_graph` does, but hold no facts out unless the source does."""
+    return _read_source(source, settings, profile, draws_splits=False)
+
+
+def _read_source(
+    source: Any, settings: PrepareSettings, profile: Profile, *, draws_splits: bool
+) -> Graph:
     paths = _as_paths(source)
     if prepared := next(filter(is_prepared, paths), None):
         graph = Graph.load(prepared)
@@ -51,6 +61,8 @@ def read_graph(source: Any, settings: PrepareSettings | None = None) -> Graph:
         refuse_preparing(prepared, settings, PrepareSettings, "kge")
         return graph
     files = classify(paths, settings, profile) if paths else _in_memory(source, settings)
+    if not draws_splits and set(files.splits) == {"train"}:
+        settings = settings.model_copy(update={"valid_share": 0, "test_share": 0})
     graph = _read(files, settings, profile, paths[0] if paths else None)
     _count(graph, profile)
     return graph

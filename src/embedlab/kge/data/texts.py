@@ -1,7 +1,7 @@
 """Optional text for each id of a vocabulary, such as the names of a graph's entities."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -54,6 +54,17 @@ class Texts:
     def by_label(cls, vocabulary: Names, labels: Any, texts: Any) -> Self:
         """Give each of the Arrow `labels` its text, and ignore those outside `vocabulary`."""
         return cls.by_id(len(vocabulary), vocabulary.ids(Names(labels)), texts)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Texts"], sizes: Sequence[int]) -> Self:
+        """Concatenate the texts of vocabularies of these `sizes`."""
+        if not any(parts):
+            return cls()
+        arrays = [
+            part.array if part else pa.nulls(size, pa.large_string())
+            for part, size in zip(parts, sizes, strict=True)
+        ]
+        return cls(pa.concat_arrays(arrays))
 
     def __bool__(self) -> bool:
         return self.array is not None

@@ -1,27 +1,34 @@
 """Describe each candidate answer by the features that the ranker learns from.
 
-They see only the embedding and the facts in the adjacency, so no held-out fact reaches them.
+They see only the embedding, the texts and the facts in the adjacency, so no held-out fact reaches
+them.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from embedlab.jit.compiler import Floats, Ids, inline_kernel, kernel
+from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.triples import Mask
 from embedlab.kge.prediction.scoring import Scorer
-from embedlab.kge.prediction.shortlists import EMPTY, SHORTLIST, Shortlists, score_answers
-from embedlab.kge.rules.adjacency import Adjacency, edges_of
+from embedlab.kge.prediction.shortlists import (
+    EMPTY,
+    SHORTLIST,
+    EntityQueries,
+    Shortlists,
+    score_answers,
+)
+from embedlab.kge.reranking.similarities import SIMILARITIES, similarities
+from embedlab.kge.rules.adjacency import Adjacency
 from embedlab.kge.rules.evidence import DIRECT_LINK, EVIDENCE, gather_evidence
 from embedlab.kge.rules.rule_set import RuleSet
-from embedlab.kge.rules.work import in_threads
+from embedlab.kge.text.model import TextModel
 
-RULE_CANDIDATES = 50
-"""The rules add up to this many candidates to the embedding's shortlist."""
-POOL = SHORTLIST + RULE_CANDIDATES
-_MAX_PEERS = 8
-"""A similarity to a set of entities is measured on at most this many of them."""
+RULE_CANDIDATES, TEXT_CANDIDATES = 50, 50
+"""The rules, and the texts if there are any, add up to this many candidates to the shortlist."""
 
 _RELATIVE = (
     "best_path",
@@ -38,9 +45,7 @@ FEATURES = (
     "reverse_score_below_best",
     *EVIDENCE[:DIRECT_LINK],
     *(f"{name}_of_best" for name in _RELATIVE),
-    "similarity_to_query",
-    "similarity_to_known_answers",
-    "similarity_of_peers",
+    *SIMILARITIES,
     "answer_degree",
     "answer_frequency",
     "is_query_entity",
@@ -49,6 +54,26 @@ FEATURES = (
     "answers_per_query",
     "queries_per_answer",
 )
+TEXT_FEATURES = (
+    "text_score",
+    "text_score_below_best",
+    "text_log_share",
+    "reverse_text_score",
+    "reverse_text_score_below_best",
+    *(f"text_{name}" for name in SIMILARITIES),
+    "query_has_text",
+    "answer_has_text",
+)
+
+
+def feature_names(text: TextModel | None) -> tuple[str, ...]:
+    """Return the names of the ranker's inputs, in order."""
+    return FEATURES + TEXT_FEATURES if text else FEATURES
+
+
+def pool_size(text: TextModel | None) -> int:
+    """Return the number of candidates that a query has, besides any that were asked about."""
+    return SHORTLIST + RULE_CANDIDATES + (TEXT_CANDIDATES if text else 0)
 
 
 @dataclass(frozen=True)
@@ -56,10 +81,10 @@ class Pools:
     """The candidates that the ranker orders for some queries. Each array starts [queries, n]."""
 
     candidates: Ids
-    """The embedding's shortlist, any answers that were asked about, and the rules' suggestions."""
+    """The embedding's shortlist, the texts' and rules' suggestions, and any that were asked for."""
     embedding_scores: Floats
     features: Floats
-    """The values of `FEATURES`, [queries, n, features]."""
+    """The values of `feature_names`, [queries, n, features]."""
     is_linked: Mask
     """Whether another fact already links each answer to the query's entity.
 
@@ -80,44 +105,37 @@ class Pools:
 
 
 def describe(
-    scorer: Scorer, rules: RuleSet, graph: Adjacency, lists: Shortlists, also: Ids | None = None
+    scorer: Scorer,
+    rules: RuleSet,
+    text: TextModel | None,
+    graph: Adjacency,
+    lists: Shortlists,
+    also: Ids | None = None,
 ) -> Pools:
-    """Add the rules' suggestions to `lists`, and describe every candidate.
+    """Add the texts' and the rules' suggestions to `lists`, and describe every candidate.
 
     `also` [queries, m] are further answers to describe, such as known ones. They come last, and do
     not change the others' features.
     """
     queries = lists.queries
     also = np.empty((queries.size, 0), np.int64) if also is None else also
-    candidates, evidence = gather_evidence(
-        rules, graph, *queries, lists.candidates, RULE_CANDIDATES, also
-    )
+    listed = lists.candidates
+    if text:
+        suggestions = text.suggest(graph, queries, listed, TEXT_CANDIDATES)
+        listed = np.concatenate([listed, suggestions.candidates], axis=1)
+    candidates, evidence = gather_evidence(rules, graph, *queries, listed, RULE_CANDIDATES, also)
     added = candidates[:, SHORTLIST:]
     scores = np.concatenate([lists.scores, score_answers(scorer, queries, added)], axis=1)
-    reverse = score_answers(scorer, queries, candidates, reverse=True)
     is_empty = candidates == EMPTY
-
-    def best(values: Floats, least: float) -> Floats:
-        highest: Floats = values[:, :POOL].max(axis=1, keepdims=True)
-        return np.where(highest > least, highest, np.float32(max(least, 0)))
-
-    columns = {
-        "score": scores,
-        "score_below_best": scores - best(scores, -np.inf),
-        "reverse_score": reverse,
-        "reverse_score_below_best": reverse - best(reverse, -np.inf),
-        **dict(zip(EVIDENCE, np.moveaxis(evidence, 2, 0), strict=True)),
-    }
-    columns |= {f"{name}_of_best": columns[name] / best(columns[name], 1e-6) for name in _RELATIVE}
     anchors, relations = queries.anchors[:, None], queries.relations[:, None]
     answers, inverses = np.broadcast_arrays(np.where(is_empty, anchors, candidates), relations ^ 1)
-    similarities = _similarities(scorer.weights.entities.numpy(), graph, *queries, answers)
     # A known answer's own fact is not counted, so that it does not vouch for itself.
     own_fact = graph.has_edges(anchors, relations, answers)
-    columns |= {
-        "similarity_to_query": similarities[:, :, 0],
-        "similarity_to_known_answers": similarities[:, :, 1],
-        "similarity_of_peers": similarities[:, :, 2],
+    columns: dict[str, NDArray[Any]] = {
+        "score": scores,
+        "reverse_score": score_answers(scorer, queries, candidates, reverse=True),
+        **dict(zip(EVIDENCE, np.moveaxis(evidence, 2, 0), strict=True)),
+        **similarities(scorer.weights.entities.numpy(), graph, *queries, answers),
         "answer_degree": graph.degrees(answers) - own_fact,
         "answer_frequency": graph.answer_counts(answers, inverses) - own_fact,
         "is_query_entity": answers == anchors,
@@ -126,61 +144,38 @@ def describe(
         "answers_per_query": graph.mean_sizes[relations],
         "queries_per_answer": graph.mean_sizes[relations ^ 1],
     }
-    features = np.empty((*candidates.shape, len(FEATURES)), np.float32)
-    for index, name in enumerate(FEATURES):
+    if text:
+        columns |= _text_columns(text, graph, queries, answers, suggestions.log_total)
+
+    def best(name: str, least: float) -> Floats:
+        values = np.where(is_empty, -np.inf, columns[name])[:, : pool_size(text)]
+        highest: Floats = values.max(axis=1, keepdims=True)
+        return np.where(highest > least, highest, np.float32(max(least, 0)))
+
+    for name in [name for name in columns if name.endswith("score")]:
+        columns[f"{name}_below_best"] = columns[name] - best(name, -np.inf)
+    columns |= {f"{name}_of_best": columns[name] / best(name, 1e-6) for name in _RELATIVE}
+    names = feature_names(text)
+    features = np.empty((*candidates.shape, len(names)), np.float32)
+    for index, name in enumerate(names):
         features[:, :, index] = columns[name]
     features[is_empty] = 0
     is_linked = graph.are_linked(anchors, relations, answers)
     return Pools(candidates, scores, features, is_linked, evidence[:, :, DIRECT_LINK].copy())
 
 
-def _similarities(
-    vectors: Floats, graph: Adjacency, anchors: Ids, relations: Ids, answers: Ids
-) -> Floats:
-    """Return three cosines [queries, n, 3] for each of `answers`.
-
-    They compare the answer with the query's entity, the answer with the nearest known answer, and
-    the query's entity with the nearest of its peers, which are known to have this answer.
-    """
-    found = np.empty((*answers.shape, 3), np.float32)
-
-    def compare(part: slice) -> None:
-        _compare(vectors, graph, anchors[part], relations[part], answers[part], found[part])
-
-    for _ in in_threads(compare, len(anchors), 256):
-        pass
-    return found
-
-
-@kernel
-def _compare(
-    vectors: Floats, graph: Adjacency, anchors: Ids, relations: Ids, answers: Ids, found: Floats
-) -> None:
-    for query in range(len(anchors)):
-        anchor, relation = anchors[query], relations[query]
-        for place in range(answers.shape[1]):
-            answer = answers[query, place]
-            found[query, place, 0] = _cosine(vectors, anchor, answer)
-            found[query, place, 1] = _nearest(vectors, graph, anchor, relation, answer)
-            found[query, place, 2] = _nearest(vectors, graph, answer, relation ^ 1, anchor)
-
-
-@inline_kernel
-def _nearest(vectors: Floats, graph: Adjacency, owner: int, relation: int, entity: int) -> float:
-    """Return the highest cosine of `entity` with another member of a group, or -1."""
-    first, stop = edges_of(graph, owner, relation)
-    highest = -1.0
-    for edge in range(first, stop, 1 + (stop - first - 1) // _MAX_PEERS if stop > first else 1):
-        if graph.neighbours[edge] != entity:
-            highest = max(highest, _cosine(vectors, entity, graph.neighbours[edge]))
-    return highest
-
-
-@inline_kernel
-def _cosine(vectors: Floats, first: int, second: int) -> float:
-    product = first_norm = second_norm = np.float32(0)
-    for column in range(vectors.shape[1]):
-        product += vectors[first, column] * vectors[second, column]
-        first_norm += vectors[first, column] * vectors[first, column]
-        second_norm += vectors[second, column] * vectors[second, column]
-    return float(product / max(np.sqrt(first_norm * second_norm), 1e-30))
+def _text_columns(
+    text: TextModel, graph: Adjacency, queries: EntityQueries, answers: Ids, log_total: Floats
+) -> dict[str, NDArray[Any]]:
+    """Return the `TEXT_FEATURES` of `answers` [queries, n], but for those relative to the best."""
+    anchors, relations = queries.anchors[:, None], queries.relations[:, None]
+    scores = text.logits(graph, anchors, relations, answers)
+    cosines = similarities(text.vectors.matrix, graph, *queries, answers)
+    return {
+        "text_score": scores,
+        "text_log_share": scores - log_total,
+        "reverse_text_score": text.logits(graph, answers, relations ^ 1, anchors),
+        **{f"text_{name}": values for name, values in cosines.items()},
+        "query_has_text": text.vectors.has_text[anchors],
+        "answer_has_text": text.vectors.has_text[answers],
+    }

@@ -44,9 +44,9 @@ class LearntRanker(nn.Module):
     """The factor that makes the embedding's scores logits. Each network only adds to those."""
 
     @float32_by_default()
-    def __init__(self) -> None:
+    def __init__(self, features: int) -> None:
         super().__init__()
-        inputs = 2 * len(FEATURES)
+        inputs = 2 * features
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             self.networks = nn.ModuleList(_network(inputs) for _ in range(FOLDS))
@@ -120,9 +120,9 @@ class LearntRanker(nn.Module):
         save_file(self.state_dict(), path)
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, features: int) -> Self:
         """Read the file that `save` wrote."""
-        ranker = cls()
+        ranker = cls(features)
         try:
             ranker.load_state_dict(load_file(path))
         except (SafetensorError, RuntimeError) as error:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from embedlab.encoders.encoder import Encoder
 from embedlab.errors import EmbedlabError
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.graph import SPLITS, Graph
@@ -16,14 +17,17 @@ from embedlab.kge.prediction.scoring import Scorer, split_into_blocks
 from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
 from embedlab.kge.prediction.shortlists import EMPTY, EntityQueries, Shortlists, find_shortlists
 from embedlab.kge.probabilities.calibrate import calibrate, fit_temperature
-from embedlab.kge.reranking.features import FEATURES, Pools
+from embedlab.kge.reranking.features import Pools, feature_names
 from embedlab.kge.reranking.ranker import LearntRanker
 from embedlab.kge.reranking.reranker import BLOCK_QUERIES, Reranker, folds_of
 from embedlab.kge.rules.adjacency import Adjacency
 from embedlab.kge.rules.rule_set import RuleSet
 from embedlab.kge.settings import RerankSettings
+from embedlab.kge.text.model import TextModel
+from embedlab.kge.text.training import train_head
+from embedlab.kge.text.vectors import TextVectors
 from embedlab.kge.trained import TrainedModel
-from embedlab.reporter import SILENT, Metrics, Reporter
+from embedlab.reporter import SILENT, Metrics, Reporter, prefixed
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +48,8 @@ def rerank(
 ) -> TrainedModel:
     """Return `model` with rules from the training split, a ranker, and new probabilities.
 
+    With the setting `encoder`, the entities' descriptions or names are evidence too.
+
     The ranker is fitted on the validation split, and kept only if it beats the embedding in
     cross-validation. The test split is never looked at. The result's `metrics` say what was mined,
     whether the ranker was kept, and how important each feature is to it.
@@ -51,12 +57,14 @@ def rerank(
     settings = settings or RerankSettings()
     model, valid = _with_facts_of(model, graph)
     known = KnownFacts(model.labels, model.learnt)
+    text, counts = _text_model(known, settings, reporter)
     rules = RuleSet.mine(known.adjacency, settings.budget, reporter=reporter)
     scorer = Scorer(engine_for(model.weights, None))
-    reranker = Reranker(rules, None, _holds_out_links(known, valid), valid)
+    reranker = Reranker(rules, text, None, _holds_out_links(known, valid), valid)
     metrics: Metrics = {
         "rerank/path_rules": int(np.count_nonzero(rules.paths.hits)),
         "rerank/constant_rules": len(rules.constants.rows),
+        **prefixed("rerank", counts),
     }
     queries = EntityQueries.answered_by(valid).sample(settings.max_queries)
     lists = find_shortlists(scorer, known.parts, queries)
@@ -85,6 +93,17 @@ def rerank(
     if calibration is None and model.reranker is None:
         calibration = model.calibration  # The scores are still the embedding's, so it still holds.
     return replace(model, reranker=reranker, calibration=calibration, metrics=metrics)
+
+
+def _text_model(
+    known: KnownFacts, settings: RerankSettings, reporter: Reporter
+) -> tuple[TextModel | None, Metrics]:
+    """Encode the entities' texts and train a head on them, if there is an encoder."""
+    if settings.encoder is None:
+        return None, {}
+    encoder = Encoder.open(settings.encoder, prompt=settings.prompt)
+    vectors, counts = TextVectors.of(known.labels, encoder, settings.device, reporter)
+    return TextModel(vectors, train_head(vectors.matrix, known.adjacency, reporter)), counts
 
 
 def _with_facts_of(model: TrainedModel, graph: Graph) -> tuple[TrainedModel, Triples]:
@@ -164,7 +183,7 @@ class _Trial:
 
     def fit(self, reranker: Reranker, reporter: Reporter) -> Reranker:
         """Return `reranker` with a ranker that is fitted on these queries."""
-        pools, ranker = self.pools, LearntRanker()
+        pools, ranker = self.pools, LearntRanker(self.pools.features.shape[2])
         is_shown = (pools.candidates != EMPTY) & ~pools.is_linked
         if is_shown.any():
             missed = self.answer_counts > self.is_answer.sum(axis=1)
@@ -199,7 +218,7 @@ class _Trial:
         features, is_candidate = trial.pools.features, trial.pools.candidates != EMPTY
         whole, _ = trial.gain(reranker.scores(trial.pools, trial.folds))
         losses = {}
-        for index, name in enumerate(FEATURES):
+        for index, name in enumerate(feature_names(reranker.text)):
             values = features[is_candidate, index]
             features[is_candidate, index] = generator.permutation(values)
             shuffled, _ = trial.gain(reranker.scores(trial.pools, trial.folds))

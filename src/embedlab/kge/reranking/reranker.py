@@ -22,11 +22,12 @@ from embedlab.kge.prediction.shortlists import (
     Shortlists,
     places_among,
 )
-from embedlab.kge.reranking.features import POOL, Pools, describe
+from embedlab.kge.reranking.features import Pools, describe, feature_names, pool_size
 from embedlab.kge.reranking.ranker import ALL_FOLDS, FOLDS, LearntRanker
 from embedlab.kge.rules.adjacency import Adjacency
 from embedlab.kge.rules.rule_set import RuleSet
 from embedlab.kge.settings import MAX_BUDGET, MIN_BUDGET
+from embedlab.kge.text.model import TextModel
 
 BLOCK_QUERIES = 2048
 """The features of this many queries are held at once."""
@@ -58,7 +59,7 @@ class ImpliedLists(Shortlists):
 
 @dataclass(frozen=True)
 class RerankedLists(ImpliedLists):
-    """Shortlists with all the rules' suggestions added, and with the ranker's scores."""
+    """Shortlists with all the suggestions added, and with the ranker's scores."""
 
     embedding_scores: Floats
     """The embedding's scores for the candidates, [queries, n]."""
@@ -77,9 +78,11 @@ class RerankedLists(ImpliedLists):
 
 @dataclass(frozen=True)
 class Reranker:
-    """A graph's rules, and the ranker that weighs them against the embedding."""
+    """A graph's rules and texts, and the ranker that weighs them against the embedding."""
 
     rules: RuleSet
+    text: TextModel | None
+    """This is None unless the model was reranked with an encoder."""
     ranker: LearntRanker | None
     """This is None if the ranker did not beat the embedding, whose order is then kept."""
     ranks_linked: Mask
@@ -94,35 +97,36 @@ class Reranker:
     def rerank(
         self, scorer: Scorer, graph: Adjacency, lists: Shortlists, also: Ids, is_fitted: Mask
     ) -> ImpliedLists:
-        """Score the shortlists, the rules' suggestions and the answers `also` [queries, m].
+        """Score the shortlists, the suggestions and the answers `also` [queries, m].
 
         The queries that `is_fitted` marks are scored out of fold. Without a ranker, the scores stay
         the embedding's, and only the implied answers are added.
         """
         folds = np.where(is_fitted, folds_of(lists.queries), ALL_FOLDS)
-        shape = lists.queries.size, POOL + also.shape[1]
+        pool = pool_size(self.text)
+        shape = lists.queries.size, pool + also.shape[1]
         candidates = np.empty(shape, np.int64)
         scores, embedding_scores, precisions = np.empty((3, *shape), np.float32)
-        size = max(BLOCK_QUERIES * POOL // shape[1], 1)
+        size = max(BLOCK_QUERIES * pool // shape[1], 1)
         for part in split_into_blocks(np.arange(lists.queries.size), size):
             pools = self.describe(scorer, graph, lists.take(part), also[part])
             candidates[part], embedding_scores[part] = pools.candidates, pools.embedding_scores
             scores[part] = self.scores(pools, folds[part])
             precisions[part] = pools.direct_links * pools.is_linked
-        implied = np.where(precisions > _IMPLYING_PRECISION, precisions, 0)[:, :POOL]
-        shared = lists.queries, candidates[:, :POOL], scores[:, :POOL], lists.known_counts, implied
+        implied = np.where(precisions > _IMPLYING_PRECISION, precisions, 0)[:, :pool]
+        shared = lists.queries, candidates[:, :pool], scores[:, :pool], lists.known_counts, implied
         if self.ranker is None:
-            is_dropped = (np.arange(POOL) >= SHORTLIST) & (implied == 0)
-            candidates[:, :POOL][is_dropped], scores[:, :POOL][is_dropped] = EMPTY, -np.inf
+            is_dropped = (np.arange(pool) >= SHORTLIST) & (implied == 0)
+            candidates[:, :pool][is_dropped], scores[:, :pool][is_dropped] = EMPTY, -np.inf
             return ImpliedLists(*shared)
-        shift = _lowest(scores[:, :POOL]) - 1 - _lowest(lists.scores)
-        return RerankedLists(*shared, embedding_scores[:, :POOL], also, scores[:, POOL:], shift)
+        shift = _lowest(scores[:, :pool]) - 1 - _lowest(lists.scores)
+        return RerankedLists(*shared, embedding_scores[:, :pool], also, scores[:, pool:], shift)
 
     def describe(
         self, scorer: Scorer, graph: Adjacency, lists: Shortlists, also: Ids | None = None
     ) -> Pools:
         """Return the pools of `lists`, with the linked answers that the ranker must not judge."""
-        pools = describe(scorer, self.rules, graph, lists, also)
+        pools = describe(scorer, self.rules, self.text, graph, lists, also)
         pools.is_linked[self.ranks_linked[lists.queries.relations // 2]] = False
         return pools
 
@@ -132,7 +136,7 @@ class Reranker:
             return pools.embedding_scores
         scores = self.ranker.scores(pools.features, folds)
         scores[pools.candidates == EMPTY] = -np.inf
-        linked = _linked_scores(pools, scores, self.ranker.temperature.item())
+        linked = _linked_scores(pools, scores, self.ranker.temperature.item(), pool_size(self.text))
         return np.where(pools.is_linked, linked, scores)
 
     def save(self, folder: Path) -> None:
@@ -147,6 +151,8 @@ class Reranker:
         np.save(folder / _VALIDATION, self.validation)
         if self.ranker is not None:
             self.ranker.save(folder / _RANKER)
+        if self.text is not None:
+            self.text.save(folder)
 
     @classmethod
     def load(cls, folder: Path, labels: Labels) -> Self | None:
@@ -156,9 +162,12 @@ class Reranker:
         summary = read_json(folder / _SUMMARY, _Summary)
         if len(summary.ranks_linked) != len(labels.relations):
             raise EmbedlabError("this is not the reranker of this model.", folder / _SUMMARY)
+        text = TextModel.load(folder, labels)
+        features = len(feature_names(text))
         return cls(
             RuleSet.load(folder, labels, summary.budget),
-            LearntRanker.load(folder / _RANKER) if summary.has_ranker else None,
+            text,
+            LearntRanker.load(folder / _RANKER, features) if summary.has_ranker else None,
             np.array(summary.ranks_linked),
             labels.read_triples(folder / _VALIDATION),
         )
@@ -169,21 +178,22 @@ def folds_of(queries: EntityQueries) -> Ids:
     return (splitmix64(queries.keys.view(np.uint64)) % np.uint64(FOLDS)).astype(np.int64)
 
 
-def _linked_scores(pools: Pools, scores: Floats, temperature: float) -> Floats:
+def _linked_scores(pools: Pools, scores: Floats, temperature: float, pool: int) -> Floats:
     """Score the candidates as linked ones, which the ranker has not learnt to judge.
 
     The training split does show how often one link comes with another. So a linked answer gets the
     precision of its one-step rule as its share of the probability. With no such rule, the link says
-    nothing, and the answer keeps the share that the embedding gives it.
+    nothing, and the answer keeps the share that the embedding gives it. The shares are those among
+    the first `pool` candidates.
     """
     logits = np.nan_to_num(temperature * pools.embedding_scores, neginf=-1e30)
-    total = logsumexp(logits[:, :POOL], axis=1, keepdims=True)
+    total = logsumexp(logits[:, :pool], axis=1, keepdims=True)
     precisions = pools.direct_links
     has_rule = precisions >= _MIN_DIRECT_PRECISION
     shares = np.where(has_rule, np.log(precisions.clip(min=1e-30)), (logits - total).clip(max=0))
-    unlinked = np.where(pools.is_linked, -np.inf, scores)[:, :POOL]
+    unlinked = np.where(pools.is_linked, -np.inf, scores)[:, :pool]
     others = np.logaddexp(0, logsumexp(unlinked, axis=1, keepdims=True))
-    left_to_others = np.log1p(-precisions[:, :POOL].max(axis=1, keepdims=True))
+    left_to_others = np.log1p(-precisions[:, :pool].max(axis=1, keepdims=True))
     return np.asarray(shares + others - left_to_others, np.float32)
 
 

@@ -14,6 +14,8 @@ from embedlab.kge.rules.path_rules import MAX_LENGTH
 from embedlab.kge.rules.rule_set import RuleSet
 from embedlab.kge.rules.walks import Guide, Paths, walk
 from embedlab.kge.rules.wording import constant_rule_text, path_rule_text
+from embedlab.kge.text.entity_texts import entity_text
+from embedlab.kge.text.vectors import TextVectors
 
 MAX_REASONS = 3
 _MIN_CONFIDENCE = 0.01
@@ -45,7 +47,9 @@ class Similar:
     name: str | None
     """The entity's name, if the graph gives it one."""
     similarity: float
-    """The cosine between its embedding and that of the query's entity."""
+    """The cosine between its embedding and that of the query's entity, or between their texts."""
+    description: str | None = None
+    """The entity's text, if the similarity is that of the texts."""
 
 
 class Explanation(NamedTuple):
@@ -58,8 +62,16 @@ class Explanation(NamedTuple):
 class Explainer:
     """Explains answers from the facts in `graph`. `vectors` are the entity embeddings."""
 
-    def __init__(self, labels: Labels, graph: Adjacency, rules: RuleSet, vectors: Floats) -> None:
-        self._labels, self._graph, self._rules, self._vectors = labels, graph, rules, vectors
+    def __init__(
+        self,
+        labels: Labels,
+        graph: Adjacency,
+        rules: RuleSet,
+        vectors: Floats,
+        texts: TextVectors | None,
+    ) -> None:
+        self._labels, self._graph, self._rules = labels, graph, rules
+        self._vectors, self._texts = vectors, texts
 
     def explain(self, anchor: int, relation: int, answers: list[int]) -> list[Explanation]:
         """Explain each of the `answers` to the query of `anchor` and a directed `relation`."""
@@ -130,12 +142,20 @@ class Explainer:
     def _similar(self, anchor: int, relation: int, answer: int) -> list[Similar]:
         peers = self._graph.answers(answer, relation ^ 1)
         peers = peers[peers != anchor][:: 1 + len(peers) // _MAX_PEERS]
-        rows, own = self._vectors[peers], self._vectors[anchor]
+        labels, texts, vectors = self._labels, self._texts, self._vectors
+        by_text = False
+        if texts and texts.has_text[anchor] and texts.has_text[peers].any():
+            by_text, vectors, peers = True, texts.matrix, peers[texts.has_text[peers]]
+        rows, own = vectors[peers], vectors[anchor]
         cosines = rows @ own / (np.linalg.norm(rows, axis=1) * np.linalg.norm(own)).clip(min=1e-30)
         best = np.argsort(-cosines, kind="stable")[:MAX_REASONS]
-        labels = self._labels
         return [
-            Similar(labels.entities[peer], labels.names[peer], round(cosine, 4))
+            Similar(
+                labels.entities[peer],
+                labels.names[peer],
+                round(cosine, 4),
+                entity_text(labels, peer) if by_text else None,
+            )
             for peer, cosine in zip(peers[best].tolist(), cosines[best].tolist(), strict=True)
         ]
 

@@ -1,6 +1,6 @@
 """The rules of a graph: mining both kinds, saving them and loading them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -42,6 +42,12 @@ class RuleSet:
         groups = graph.real_groups[is_wanted[graph.relations[graph.real_groups]]]
         paths = mine_paths(graph, groups, budget, reporter)
         return cls(paths, mine_constants(graph, is_wanted, budget, reporter), budget)
+
+    def for_more_entities(self, before: int, after: int) -> Self:
+        """Return the same rules for a graph whose entities have grown from `before` to `after`."""
+        rows = self.constants.rows.copy()
+        rows[rows[:, 0] == before, 0] = after  # "Anything" has the id after the last entity's.
+        return replace(self, constants=replace(self.constants, rows=rows))
 
     def save(self, folder: Path) -> None:
         """Write the rules into an existing model folder."""

@@ -13,8 +13,8 @@ from embedlab.io.label_arrays import Names, text_array
 from embedlab.io.tables import mask, open_mapping, tidied
 from embedlab.kge.data.details.label_columns import loose_ids
 from embedlab.kge.data.labels import NAMESPACE_MARK
+from embedlab.kge.data.readers.settings import ReaderSettings
 from embedlab.kge.data.triples import group_positions
-from embedlab.kge.settings import PrepareSettings
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _TypeMembers = list[tuple[str, NDArray[np.int32]]]
 
 
 def entity_types(
-    typed: _TypeMembers, entities: Names, settings: PrepareSettings
+    typed: _TypeMembers, entities: Names, settings: ReaderSettings
 ) -> dict[str, NDArray[np.int32]]:
     """Return the sorted entity ids of each type.
 
@@ -59,7 +59,7 @@ def group_by_type(names: Any, entities: NDArray[np.int32]) -> _TypeMembers:
     return list(zip(encoded.dictionary.to_pylist(), groups, strict=True))
 
 
-def _read_types(path: Path, entities: Names, settings: PrepareSettings) -> _TypeMembers:
+def _read_types(path: Path, entities: Names, settings: ReaderSettings) -> _TypeMembers:
     """Read a file with an entity and its type on each row, and warn of unknown entities."""
     headers = ("entity label id node name", "type kind class category entity_type")
     table, *columns = open_mapping(path, settings.encoding, headers)

@@ -2,18 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pyarrow import compute
 
 from embedlab.errors import EmbedlabError
+from embedlab.io.label_arrays import text_array
 from embedlab.io.label_lists import LABEL_HEADERS
 from embedlab.io.profile import Profile
-from embedlab.io.tables import Table, column_key, open_table
+from embedlab.io.tables import Table, column_key, is_blank, open_table
+from embedlab.io.text import label_text
 from embedlab.kge.data.details.label_columns import ids_in_namespace, loose_ids
 from embedlab.kge.data.labels import Labels
 from embedlab.kge.data.texts import Texts
-from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.settings import DetailSettings
 
 _LABEL_COLUMNS = {*LABEL_HEADERS.split(), "relation", "identifier", "uri", "iri", "curie"}
 _TEXT_COLUMNS = {
@@ -23,7 +26,7 @@ _TEXT_COLUMNS = {
 """The names that a header may give to the column of texts. An earlier one is preferred."""
 
 
-def with_text_files(labels: Labels, settings: PrepareSettings, profile: Profile) -> Labels:
+def with_text_files(labels: Labels, settings: DetailSettings, profile: Profile) -> Labels:
     """Return `labels` with the texts from the files that `settings` name."""
     if settings.names:
         labels = with_names(labels, settings.names, settings.encoding, profile)
@@ -37,6 +40,14 @@ def with_text_files(labels: Labels, settings: PrepareSettings, profile: Profile)
             relation_descriptions=relations.filled_from(labels.relation_descriptions),
         )
     return labels
+
+
+def described_labels(path: Path, labels: Labels, encoding: str) -> Any:
+    """Return the distinct labels that have a text in a file of descriptions, as Arrow strings."""
+    table, *columns = _open(path, "description", labels, encoding)
+    _, cells, texts = table.whole_columns(*columns)
+    described = cells.filter(~is_blank(cells) & ~is_blank(texts)).to_pylist()
+    return text_array(dict.fromkeys(map(label_text, described)))
 
 
 def with_names(labels: Labels, path: Path, encoding: str, profile: Profile | None = None) -> Labels:

@@ -1,0 +1,1 @@
+"""Add entities to a trained model, without changing the embeddings that it has."""

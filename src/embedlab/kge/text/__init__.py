@@ -1,0 +1,1 @@
+"""Use the descriptions and names of entities as evidence, through a pretrained encoder."""

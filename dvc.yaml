@@ -169,6 +169,18 @@ stages:
       outs:
         - exports/vectors/${key}
 
+  texts:
+    foreach: ${texts}
+    do:
+      cmd: embedlab vectors embed --params texts.${key} --out exports/vectors/${key}
+      deps:
+        - ${item.path}
+        - src/embedlab
+      params:
+        - texts.${key}
+      outs:
+        - exports/vectors/${key}
+
   quantised:
     foreach: ${quantised}
     do:

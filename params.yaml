@@ -80,6 +80,8 @@ vectors:
   words:
     path: models/taggers/turkish
 
+texts: {}
+
 quantised:
   entities:
     vectors: entities

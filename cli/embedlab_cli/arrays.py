@@ -1,5 +1,6 @@
 """The `embedlab arrays` commands, which build, normalise and probe labelled arrays."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,13 +10,14 @@ from embedlab.arrays.settings import (
     BuildSettings,
     DatasetSettings,
     NormaliseSettings,
-    ProbeSettings,
 )
+from embedlab.jobs.arrays.settings import ArraysPredictSettings, ArraysProbeSettings
 from embedlab.jobs.runtime.call import Result
-from embedlab_cli.command import Out, Request, job_command
+from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
 
 app = typer.Typer(
-    help="Build labelled arrays, and fit a linear probe to them.", no_args_is_help=True
+    help="Build labelled arrays, fit a linear probe to them, and classify with it.",
+    no_args_is_help=True,
 )
 
 _Arrays = Annotated[Path | None, typer.Argument(help="A folder with train.npy and test.npy.")]
@@ -96,9 +98,12 @@ def ranges(
 
 
 @job_command(
-    app, ProbeSettings, section="probes", flags=["outputs", "label_column", "regularisation"]
+    app,
+    ArraysProbeSettings,
+    section="probes",
+    flags=["outputs", "label_column", "regularisation", "register_as"],
 )
-def probe(request: Request[ProbeSettings], source: _Arrays = None, *, out: Out) -> Result:
+def probe(request: Request[ArraysProbeSettings], source: _Arrays = None, *, out: Out) -> Result:
     """Fit a linear classifier, score it in floating and fixed point, and write its SeeDot program.
 
     Example: embedlab arrays probe normalised --out probe
@@ -106,3 +111,32 @@ def probe(request: Request[ProbeSettings], source: _Arrays = None, *, out: Out) 
     from embedlab.jobs.arrays.probe import probe
 
     return probe(request.input("normalised", source), out, request.settings, request.call)
+
+
+@job_command(
+    app,
+    ArraysPredictSettings,
+    section=None,
+    flags=["text", "top", "text_columns", "id_column", "lines", "header", "separator", "encoding"],
+)
+def predict(
+    request: Request[ArraysPredictSettings],
+    probe: Annotated[Path, typer.Argument(help="A probe's folder, or runs:/RUN_ID/model.")],
+    source: Annotated[
+        Path | None, typer.Argument(help="A file of texts, of vectors, or of named features.")
+    ] = None,
+    out: CsvOut = None,
+    style: Style = "table",
+) -> Result | None:
+    """Classify new texts or vectors with a probe, and give the probabilities.
+
+    Give them as they are. The probe encodes and normalises them as it did its training data.
+
+    Example: embedlab arrays predict probe --text "My card was charged twice."
+    """
+    if (source is None) == (request.settings.text is None):
+        raise typer.BadParameter("give either SOURCE or --text.")
+    from embedlab.jobs.arrays.predict import predict, prediction_rows
+
+    rows = partial(prediction_rows, probe, source, reporter=request.call.reporter)
+    return request.answer("predictions", out, style, rows=rows, job=partial(predict, probe, source))

@@ -44,6 +44,8 @@ def print_result(result: Result, *, as_json: bool) -> None:
         print(printable_lines(result.preface), end="\n\n")
     for rows in result.tables.values():
         print_table(rows)
+        if rows and result.metrics:
+            print()
     lines: dict[str, Any] = {**result.metrics, **result.outputs}
     if result.run_id:
         lines["run"] = result.run_id

@@ -1,4 +1,4 @@
-"""The `embedlab vectors` commands, which export, search and quantise embedding tables."""
+"""The `embedlab vectors` commands, which embed texts, and export, search and quantise vectors."""
 
 from functools import partial
 from pathlib import Path
@@ -7,10 +7,15 @@ from typing import Annotated
 import typer
 
 from embedlab.jobs.runtime.call import Result
-from embedlab.vectors.settings import ExtractSettings, QuantiseSettings, SimilarSettings
+from embedlab.vectors.settings import (
+    EmbedSettings,
+    ExtractSettings,
+    QuantiseSettings,
+    SimilarSettings,
+)
 from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
 
-app = typer.Typer(help="Export, convert and search embedding tables.", no_args_is_help=True)
+app = typer.Typer(help="Embed texts, and export, convert and search vectors.", no_args_is_help=True)
 
 VectorFile = Annotated[
     Path, typer.Argument(help="Read this vector file, or export folder of one table.")
@@ -85,15 +90,55 @@ def extract(
     return extract_into(path, output_dir or Path(), request.settings, request.call)
 
 
-@job_command(app, SimilarSettings, section=None, flags=["queries", "metric", "top", "encoding"])
+@job_command(
+    app,
+    EmbedSettings,
+    section="texts",
+    flags=[
+        "encoder",
+        "text_columns",
+        "id_column",
+        "label_column",
+        "lines",
+        "header",
+        "separator",
+        "encoding",
+        "device",
+    ],
+)
+def embed(
+    request: Request[EmbedSettings],
+    source: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Read these texts: lines, CSV, JSON lines or Parquet, or a folder."),
+    ] = None,
+    *,
+    out: Out,
+) -> Result:
+    """Turn texts into vectors with a pretrained encoder, and export them with their labels.
+
+    Example: embedlab vectors embed tickets.csv --out vectors
+    """
+    from embedlab.jobs.vectors.embed import embed
+
+    return embed(request.inputs("path", source), out, request.settings, request.call)
+
+
+@job_command(
+    app, SimilarSettings, section=None, flags=["queries", "metric", "top", "as_text", "encoding"]
+)
 def similar(
     request: Request[SimilarSettings],
     file: VectorFile,
-    label: Annotated[str | None, typer.Argument(help="Find the neighbours of this label.")] = None,
+    label: Annotated[
+        str | None, typer.Argument(help="Find the neighbours of this label, or of this new text.")
+    ] = None,
     out: CsvOut = None,
     style: Style = "table",
 ) -> Result | None:
     """Find the exact nearest neighbours of a label, or of each label in a file.
+
+    For an export of `vectors embed`, the query may be a new text.
 
     Example: embedlab vectors similar exports/vectors/entities FBN1 --top 5
     """

@@ -13,8 +13,11 @@ from embedlab.settings import Settings
 
 MEMBERS = {
     "EmbeddingTable": "__init__ weights state lookup step",
+    "Encoder": "open encode",
+    "Encoded": "vectors truncated cached",
     "Reporter": "progress metrics",
     "Vectors": "__init__ labels matrix",
+    "arrays.Classifier": "load classes probabilities text_probabilities",
     "arrays.Dataset": "open arrays outputs",
     "arrays.Statistics": "load mean std apply",
     "kge.Dot": "__init__ pairs matrix",

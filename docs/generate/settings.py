@@ -3,6 +3,7 @@
 import json
 
 from docs.generate.markdown import table
+from embedlab.jobs.arrays.settings import ArraysPredictSettings
 from embedlab.jobs.kge.settings import KgeEvaluateSettings
 from embedlab.jobs.tagger.settings import TaggerEvaluateSettings
 from embedlab.pipeline.sections import SECTIONS
@@ -14,6 +15,7 @@ SCHEMAS = {name: section.settings for name, section in SECTIONS.items()} | {
     "tagger evaluate": TaggerEvaluateSettings,
     "tagger tag": TagSettings,
     "vectors similar": SimilarSettings,
+    "arrays predict": ArraysPredictSettings,
 }
 """The settings class of each section of `params.yaml`, and of each command that has no section."""
 

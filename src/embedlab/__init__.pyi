@@ -3,6 +3,7 @@ from . import kge as kge
 from . import records as records
 from . import tagger as tagger
 from . import vectors as vectors
+from .encoders.encoder import Encoded as Encoded
 from .encoders.encoder import Encoder as Encoder
 from .errors import EmbedlabError as EmbedlabError
 from .numeric.labelled_vectors import Vectors as Vectors

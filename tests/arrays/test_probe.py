@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from embedlab import EmbedlabError
-from embedlab.arrays import Dataset, probe
+from embedlab.arrays import Dataset
+from embedlab.arrays.probing import fitting
 from embedlab.arrays.settings import ProbeSettings
 from tests.arrays.folders import blobs, logged, save
 
@@ -70,7 +71,7 @@ def test_the_unit_of_the_features_does_not_matter(tmp_path):
     def scores(unit):
         train = blobs(90) * ([1] + [unit] * 6)
         data = Dataset.open(save(tmp_path / str(unit), train=train, test=train))
-        fitted = probe.fit(data, ProbeSettings())
+        fitted = fitting.fit(data, ProbeSettings())
         return train[:, 1:] @ fitted.weights + fitted.bias
 
     np.testing.assert_allclose(scores(1e-4), scores(1e4), atol=1e-3)
@@ -89,4 +90,4 @@ def test_the_unit_of_the_features_does_not_matter(tmp_path):
 def test_what_cannot_be_learnt(train, outputs, message, tmp_path):
     data = Dataset.open(save(tmp_path, train=train, test=train), outputs=outputs)
     with pytest.raises(EmbedlabError, match=message):
-        probe.fit(data, ProbeSettings())
+        fitting.fit(data, ProbeSettings())

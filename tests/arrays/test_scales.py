@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from embedlab.arrays import Dataset, Statistics, normalise, probe
+from embedlab.arrays import Dataset, Statistics, normalise
 from embedlab.arrays.data.build import from_tables
+from embedlab.arrays.probing import fitting
 from embedlab.arrays.settings import BuildSettings, ProbeSettings
 from tests.arrays.folders import save
 
@@ -38,7 +39,7 @@ def test_the_one_informative_feature_survives(unit, offset, dtype, ending, tmp_p
     normalise(Dataset.open(tmp_path / "raw"), tmp_path / "normalised")
     assert np.load(tmp_path / "normalised/train.npy")[:, 1].std() == pytest.approx(1, 1e-5)
     for name in ("raw", "normalised"):
-        probe.fit(Dataset.open(tmp_path / name), ProbeSettings()).save(tmp_path)
+        fitting.fit(Dataset.open(tmp_path / name), ProbeSettings()).save(tmp_path)
         test = np.load(tmp_path / name / "test.npy")
         scores = test[:, 1:] @ np.load(tmp_path / "W.npy") + np.load(tmp_path / "B.npy")
         assert np.mean(scores.argmax(axis=1) == test[:, 0]) > 0.95

@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from embedlab import Vectors, vectors
+from embedlab.io.plots import draw_confusion
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.data.labels import Labels
 from embedlab.kge.evaluation.plots import draw_by_relation
-from embedlab.tagger.evaluation.plots import draw_confusion
 from tests.kge.graphs import random_model
 
 ONE_LINE = [

@@ -17,7 +17,8 @@ from embedlab.arrays.data.dataset import CLASSES, SETS, Dataset, holds_normalise
 from embedlab.arrays.data.journal import in_journal
 from embedlab.artifacts import kinds
 from embedlab.artifacts.atomic import atomic_folder
-from embedlab.artifacts.manifest import kind_of, write_manifest
+from embedlab.artifacts.manifest import kind_of, read_manifest, write_manifest
+from embedlab.encoders.encoder import Encoder
 from embedlab.errors import EmbedlabError
 from embedlab.io.npy_files import read_array, write_blocks
 from embedlab.numeric.bounds import array_range, refuse_non_finite
@@ -124,13 +125,15 @@ def normalise(
             raise EmbedlabError("this is already normalised. Start from the raw data.", path)
     with atomic_folder(folder, kinds.NORMALISED) as new:
         bounds = write_arrays(data, new, statistics or Statistics.of(data, reporter), reporter)
-        flags = {}
+        details: dict[str, Any] = {}
         if "train" in data.paths:
             source = data.paths["train"].parent
             if kind_of(source) == kinds.ARRAYS:
                 shutil.copyfile(source / CLASSES, new / CLASSES)
-            flags = leakage_flags(source)
-        write_manifest(new, kinds.NORMALISED, outputs=data.outputs, **flags)
+                details["feature_names"] = read_manifest(source, kinds.ARRAYS).get("feature_names")
+                details |= Encoder.pass_on(source, new)
+            details |= leakage_flags(source)
+        write_manifest(new, kinds.NORMALISED, outputs=data.outputs, **details)
     return bounds
 
 

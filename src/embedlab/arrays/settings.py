@@ -132,7 +132,12 @@ class ProbeSettings(DatasetSettings):
     keep_copies: bool = setting(
         False, "Also score test rows that have the same features as a training row."
     )
-    regularisation: float = setting(1.0, "The weight of the L2 penalty: scikit-learn's 1/C.", gt=0)
+    regularisation: float | None = setting(
+        None,
+        "The weight of the L2 penalty: scikit-learn's 1/C. By default, it is chosen by "
+        "cross-validation on the training set.",
+        gt=0,
+    )
     iterations: int = setting(10_000, "The maximum number of L-BFGS iterations.", ge=1)
 
 

@@ -17,6 +17,7 @@ from embedlab.encoders.cache import Entry, VectorCache
 from embedlab.encoders.files import ModelFiles
 from embedlab.errors import EmbedlabError
 from embedlab.io.json_files import read_json, write_json
+from embedlab.io.text import NOT_TEXT, label_text
 from embedlab.reporter import SILENT, Reporter
 
 if TYPE_CHECKING:
@@ -180,6 +181,15 @@ class Encoder:
         write_json(folder / ENCODER_SUMMARY, summary.model_dump())
 
     @classmethod
+    def pass_on(cls, source: Path, folder: Path) -> dict[str, str]:
+        """Copy the encoder of the output `source`, if any, to `folder`, and return its identity."""
+        encoder = cls.saved_in(source)
+        if encoder is None:
+            return {}
+        encoder.save(folder)
+        return encoder.provenance
+
+    @classmethod
     def saved_in(cls, folder: Path) -> Self | None:
         """Return the encoder that `save` copied into `folder`, or None if it has none."""
         if not (folder / ENCODER_SUMMARY).is_file() or not (folder / ENCODER_FOLDER).is_dir():
@@ -202,7 +212,10 @@ def _blocks(texts: Iterable[str]) -> Iterator[list[str]]:
     block: list[str] = []
     characters = 0
     for text in texts:
-        block.append(text)
+        if NOT_TEXT.search(text):
+            raise EmbedlabError(f"{text[:60]!r} is not valid Unicode text.")
+        # The spaces around a text, and how its accents and line ends are stored, say nothing.
+        block.append(label_text(text).replace("\r\n", "\n"))
         characters += len(text)
         if len(block) == _BLOCK_TEXTS or characters >= _BLOCK_CHARACTERS:
             yield block

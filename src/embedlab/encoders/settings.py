@@ -18,15 +18,17 @@ def _path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+EncoderName = Annotated[str, Field(min_length=1), BeforeValidator(_path_as_text)]
+ENCODER_HELP = (
+    "A pretrained text encoder: a Hugging Face model, as NAME or NAME@REVISION, or a folder that "
+    "holds one."
+)
+
+
 class EncoderSettings(Settings):
     """The settings of every job that can encode text."""
 
-    encoder: Annotated[str | None, BeforeValidator(_path_as_text)] = setting(
-        None,
-        "A pretrained text encoder: a Hugging Face model, as NAME or NAME@REVISION, or a folder "
-        "that holds one.",
-        min_length=1,
-    )
+    encoder: EncoderName | None = setting(None, ENCODER_HELP)
     prompt: str | None = setting(
         None,
         "Put this before each text, such as 'passage: '. The default is the encoder's own prompt "

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from embedlab.arrays.settings import BuildSettings as ArraysSettings
-from embedlab.arrays.settings import NormaliseSettings, ProbeSettings, SeedotSettings
+from embedlab.arrays.settings import NormaliseSettings, SeedotSettings
+from embedlab.jobs.arrays.settings import ArraysProbeSettings
 from embedlab.jobs.kge.settings import (
     KgeAuditSettings,
     KgeDiscoverSettings,
@@ -24,7 +25,7 @@ from embedlab.project.samples import SAMPLES
 from embedlab.records.settings import InspectSettings
 from embedlab.settings import Settings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
-from embedlab.vectors.settings import ExtractSettings, QuantiseSettings
+from embedlab.vectors.settings import EmbedSettings, ExtractSettings, QuantiseSettings
 
 # An entry's name becomes part of a shell command, so it must be safe there. DVC also fails on a
 # name such as `lr0.5`, and silently skips one such as `2024`.
@@ -151,6 +152,13 @@ SECTIONS = {
         "exports/vectors",
         "words: {path: models/taggers/news}",
     ),
+    "texts": Section(
+        "Texts as vectors, from a pretrained encoder. Other entries name them like `vectors`.",
+        EmbedSettings,
+        "exports/vectors",
+        "tickets: {path: data/tickets.csv}",
+        several_paths=True,
+    ),
     "quantised": Section(
         "Vectors in fixed point.",
         QuantiseSettings,
@@ -173,7 +181,7 @@ SECTIONS = {
     ),
     "probes": Section(
         "Linear classifiers on normalised arrays.",
-        ProbeSettings,
+        ArraysProbeSettings,
         "models/probes",
         "words: {normalised: words}",
         {"normalised": "normalised"},

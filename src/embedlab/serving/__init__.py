@@ -1,4 +1,4 @@
-"""Serve graph models and taggers as MLflow `pyfunc` models.
+"""Serve graph models, taggers and probes as MLflow `pyfunc` models.
 
-Stored `MLmodel` files name the modules `graphs` and `taggers`, so those two must not be renamed.
+Stored `MLmodel` files name the modules `graphs`, `taggers` and `probes`, so do not rename those.
 """

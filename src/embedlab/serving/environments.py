@@ -16,7 +16,7 @@ FILES = ("requirements.txt", *ENVIRONMENT_FILES.values())
 """The environment files at the top level of a model's folder."""
 
 _MODEL_IN_IMAGE = "/opt/ml/model"
-_PINNED = ("mlflow", "numba", "numpy", "pandas", "torch")
+_PINNED = ("mlflow", "numba", "numpy", "pandas", "torch", "transformers")
 """The libraries whose versions are pinned, because they parse requests or compute answers."""
 
 

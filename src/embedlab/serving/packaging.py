@@ -34,11 +34,11 @@ class _Signature:
     loader: str
     """The module whose `_load_pyfunc` loads the model."""
     inputs: Mapping[str, str]
-    """The MLflow type of each column. A trailing `?` marks the column as optional."""
+    """The MLflow type of each column. After it, `?` means optional, `[]` a list and `{}` a map."""
     outputs: Mapping[str, str]
     params: Mapping[str, Any]
     """The default of each parameter, from which its type is inferred."""
-    example: Mapping[str, str]
+    example: Mapping[str, Any]
     """One valid input row."""
     config: Mapping[str, Any] | None = None
     """The options that a user may override with MLflow's `model_config` when loading."""
@@ -80,11 +80,29 @@ def _tagger_signature(folder: Path) -> _Signature:
     )
 
 
-_SIGNATURES = {kinds.GRAPH_MODEL: _graph_model_signature, kinds.TAGGER: _tagger_signature}
+def _probe_signature(folder: Path) -> _Signature:
+    takes_text, width = (
+        (folder / kinds.ENCODER_SUMMARY).is_file(),
+        len(read_array(folder / "W.npy")),
+    )
+    return _Signature(
+        loader="embedlab.serving.probes",
+        inputs={"text": "string"} if takes_text else {"vector": "double[]"},
+        outputs={"label": "string", "probability": "double", "probabilities": "double{}"},
+        params={"top": 3},
+        example={"text": "A text to classify."} if takes_text else {"vector": [0.0] * width},
+    )
+
+
+_SIGNATURES = {
+    kinds.GRAPH_MODEL: _graph_model_signature,
+    kinds.TAGGER: _tagger_signature,
+    kinds.PROBE: _probe_signature,
+}
 
 
 def is_servable(folder: Path) -> bool:
-    """Return whether `folder` holds a graph model or a tagger."""
+    """Return whether `folder` holds a graph model, a tagger or a probe."""
     return kind_of(folder) in _SIGNATURES
 
 
@@ -106,7 +124,7 @@ def write_package(model: Path, folder: Path) -> None:
     description = {
         "flavors": {"python_function": flavour},
         "mlflow_version": metadata.version("mlflow"),
-        "model_size_bytes": sum(file.stat().st_size for file in model.iterdir()),
+        "model_size_bytes": sum(file.stat().st_size for file in model.rglob("*") if file.is_file()),
         "signature": {
             "inputs": _column_specs(signature.inputs),
             "outputs": _column_specs(signature.outputs),
@@ -136,10 +154,18 @@ def remove_package(folder: Path) -> None:
 def _column_specs(types: Mapping[str, str]) -> str:
     return json.dumps(
         [
-            {"name": name, "type": kind.rstrip("?"), "required": not kind.endswith("?")}
+            {"name": name, **_type_spec(kind.rstrip("?")), "required": not kind.endswith("?")}
             for name, kind in types.items()
         ]
     )
+
+
+def _type_spec(kind: str) -> dict[str, Any]:
+    if kind.endswith("[]"):
+        return {"type": "array", "items": {"type": kind.removesuffix("[]")}}
+    if kind.endswith("{}"):
+        return {"type": "map", "values": {"type": kind.removesuffix("{}")}}
+    return {"type": kind}
 
 
 def _param_spec(name: str, default: Any) -> dict[str, Any]:

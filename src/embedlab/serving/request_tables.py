@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from embedlab.errors import EmbedlabError, suggest
@@ -37,6 +38,8 @@ def as_table(request: Any, names: Collection[str]) -> Any:
     """
     if isinstance(request, pd.DataFrame):
         return request.astype(object)
+    if isinstance(request, np.ndarray) and len(names) == 1:
+        return as_table(request.tolist(), names)
     if isinstance(request, Mapping):
         if not any(map(pd.api.types.is_list_like, request.values())):
             return as_table([request], names)

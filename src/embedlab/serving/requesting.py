@@ -1,4 +1,4 @@
-"""Request handling that served graph models and taggers share."""
+"""Request handling that all served models share."""
 
 import threading
 from collections.abc import Iterator

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import get_args
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from embedlab.errors import EmbedlabError
 from embedlab.numeric.labelled_vectors import Vectors
 from embedlab.vectors.labels import LabelIndex
 from embedlab.vectors.settings import Metric
@@ -18,20 +19,38 @@ QUERY_BLOCK, CANDIDATE_BLOCK = 512, 4096
 
 
 def similar(
-    vectors: Vectors, label: str, *, metric: Metric = "cosine", top: int = 10
+    vectors: Vectors, label: str | ArrayLike, *, metric: Metric = "cosine", top: int = 10
 ) -> list[tuple[str, float]]:
     """Return the `top` labels nearest to `label` as (label, score) pairs, nearest first.
 
-    The score is a similarity for `cosine` and `dot`, and a distance for `l2` and `l1`.
+    `label` may also be a vector [dim], such as that of a new text. The score is a similarity for
+    `cosine` and `dot`, and a distance for `l2` and `l1`.
     """
-    return neighbours(vectors, [LabelIndex(vectors.labels).find(label)], metric, top)[0]
+    if isinstance(label, str):
+        return neighbours(vectors, [LabelIndex(vectors.labels).find(label)], metric, top)[0]
+    return neighbours_of_new(vectors, np.asarray(label, np.float32)[None], metric, top)[0]
 
 
 def neighbours(
     vectors: Vectors, queries: Sequence[int], metric: Metric, top: int
 ) -> list[list[tuple[str, float]]]:
     """Return the (label, score) pairs nearest to each of the rows `queries`, nearest first."""
-    rows, scores = nearest_rows(vectors.matrix, np.array(queries, np.int64), metric, top)
+    return _labelled(
+        vectors, *nearest_rows(vectors.matrix, np.array(queries, np.int64), metric, top)
+    )
+
+
+def neighbours_of_new(
+    vectors: Vectors, queries: NDArray[np.float32], metric: Metric, top: int
+) -> list[list[tuple[str, float]]]:
+    """Do what `neighbours` does for `queries` [n, dim] that are not in the table."""
+    if queries.shape[1:] != vectors.matrix.shape[1:]:
+        raise EmbedlabError(f"a query must be a vector of {vectors.matrix.shape[1]} numbers.")
+    no_rows = np.full(len(queries), -1)
+    return _labelled(vectors, *_nearest(vectors.matrix, queries, no_rows, metric, top))
+
+
+def _labelled(vectors: Vectors, rows: Rows, scores: Doubles) -> list[list[tuple[str, float]]]:
     results = []
     for query_rows, query_scores in zip(rows.tolist(), scores.tolist(), strict=True):
         pairs = zip(query_rows, query_scores, strict=True)
@@ -48,6 +67,17 @@ def nearest_rows(
     Ties go to the earlier row. Rows with NaN or infinite values have no neighbours and are never
     returned. Missing neighbours have the index -1.
     """
+    return _nearest(matrix, matrix[queries], queries, metric, top)
+
+
+def _nearest(
+    matrix: NDArray[np.float32],
+    queries: NDArray[np.float32],
+    own_rows: Rows,
+    metric: Metric,
+    top: int,
+) -> tuple[Rows, Doubles]:
+    """Search for `queries` [n, dim], and leave out each one's own row of `own_rows` [n], or -1."""
     if metric not in get_args(Metric) or top < 1:
         raise ValueError(f"metric must be one of {get_args(Metric)}, and top at least 1")
     top = min(top, len(matrix))
@@ -57,11 +87,9 @@ def nearest_rows(
             block = _prepare_rows(matrix[start : start + CANDIDATE_BLOCK], metric)
             for first in range(0, len(queries), QUERY_BLOCK):
                 part = slice(first, first + QUERY_BLOCK)
-                block_costs = _pairwise_costs(
-                    _prepare_rows(matrix[queries[part]], metric), block, metric
-                )
+                block_costs = _pairwise_costs(_prepare_rows(queries[part], metric), block, metric)
                 # Mask each query's own row, if it is in this block.
-                own_columns = queries[part] - start
+                own_columns = own_rows[part] - start
                 inside = np.flatnonzero((own_columns >= 0) & (own_columns < len(block)))
                 block_costs[inside, own_columns[inside]] = np.nan
                 _merge_top_k(rows[part], costs[part], block_costs, start)

@@ -23,10 +23,11 @@ _TAB20 = [colormaps["tab20"](index) for index in [*range(0, 20, 2), *range(1, 20
 _COLOURS = [colour for colour in _TAB20 if len(set(colour[:3])) > 1]  # Grey is for other classes.
 
 
-def draw_table(table: ExportTable, title: str, path: Path) -> None:
+def draw_table(table: ExportTable, title: str, path: Path, total: int | None = None) -> None:
     """Save a scatter plot of sampled rows on their first two principal components.
 
-    The points of the most frequent classes are coloured.
+    The points of the most frequent classes are coloured. If the table is itself a sample, `total`
+    is the number of rows that it was drawn from.
     """
     matrix = table.vectors.matrix
     count = min(len(matrix), MAX_POINTS, max(MAX_VALUES // matrix.shape[1], 3))
@@ -51,7 +52,7 @@ def draw_table(table: ExportTable, title: str, path: Path) -> None:
             names = [f" {shortened(name, MAX_CHARACTERS)}" for name in common]
             figure.legend(marks, names, loc="center right", frameon=False)
         _label_points(axes, points, labels)
-        axes.set_title(f"{title}: {len(labels):,} of {len(matrix):,} rows")
+        axes.set_title(f"{title}: {len(labels):,} of {total or len(matrix):,} rows")
         axes.set_xlabel(f"first principal component ({variance_ratios[0]:.0%} of the variance)")
         axes.set_ylabel(f"second ({variance_ratios[1]:.0%})")
 

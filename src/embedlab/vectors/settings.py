@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
+from embedlab.encoders.settings import ENCODER_HELP, EncoderName, EncoderSettings
+from embedlab.io.documents.settings import DocumentSettings
 from embedlab.settings import COMMA_LIST, Bits, Encoding, Settings, setting
 
 Format = Literal["npy", "text", "word2vec", "word2vec-binary", "parquet", "projector"]
@@ -58,13 +60,29 @@ class ExtractSettings(Settings):
         return self
 
 
+class EmbedSettings(DocumentSettings, EncoderSettings):
+    """These settings choose the texts to embed, and the encoder."""
+
+    encoder: EncoderName = setting("sentence-transformers/all-MiniLM-L6-v2", ENCODER_HELP)
+    query_prompt: str | None = setting(
+        None,
+        "Put this before the text of each later search, such as 'query: '. The default is the "
+        "encoder's own prompt for queries.",
+    )
+
+
 class SimilarSettings(Settings):
     """These settings control the search for nearest neighbours."""
 
     metric: Metric = setting("cosine", "Compare vectors by cosine, dot, l2 or l1.")
     top: int = setting(10, "Return this many neighbours for each label.", ge=1)
     queries: Path | None = setting(
-        None, "Find the neighbours of each label in this file, which has one per line."
+        None, "Find the neighbours of each label or text in this file, which has one per line."
+    )
+    as_text: bool | None = setting(
+        None,
+        "Whether the queries are new texts, for an export of `vectors embed`. By default they are, "
+        "unless each is the id of a text.",
     )
     encoding: Encoding = "utf-8"
 

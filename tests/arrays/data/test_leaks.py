@@ -9,16 +9,17 @@ import pandas as pd
 import pytest
 
 from embedlab import EmbedlabError, tagger
-from embedlab.arrays import Dataset, normalise, probe
+from embedlab.arrays import Dataset, normalise
 from embedlab.arrays.data.build import from_tables
+from embedlab.arrays.probing import fitting, scoring
 from embedlab.arrays.settings import BuildSettings, ProbeSettings
 from tests.arrays.folders import blobs, save
 
 
 def probed(folder, **settings):
     data, settings = Dataset.open(folder), ProbeSettings(**settings)
-    scored = probe.scored_rows(data, settings)
-    return probe.score(probe.fit(data, settings), data, 0, scored)
+    scored = fitting.scored_rows(data, settings)
+    return scoring.score(fitting.fit(data, settings), data, 0, scored, {}).metrics
 
 
 def noise(rows=300, features=4, seed=0):

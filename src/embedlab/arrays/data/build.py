@@ -53,7 +53,7 @@ class BuiltArrays:
     test_labels_learnt: bool = False
     """Whether the features were trained on the test set's labels, so that no score is fair."""
 
-    def save(self, folder: Path, settings: BuildSettings) -> None:
+    def save(self, folder: Path, settings: BuildSettings, **provenance: str) -> None:
         """Write the arrays, `classes.json` and the manifest into `folder`."""
         for name, array in self.arrays.items():
             np.save(folder / f"{name}.npy", array)
@@ -61,7 +61,12 @@ class BuiltArrays:
         details = {"outputs": len(self.classes), "feature_names": self.feature_names}
         leakage_flags = {IDS_CHECKED: True, TEST_LABELS_LEARNT: self.test_labels_learnt}
         write_manifest(
-            folder, kinds.ARRAYS, settings=settings.portable(), **details, **leakage_flags
+            folder,
+            kinds.ARRAYS,
+            settings=settings.portable(),
+            **details,
+            **leakage_flags,
+            **provenance,
         )
 
 
@@ -94,6 +99,31 @@ def from_vectors(
     `row_of` returns the row of the vector with a given name, or None.
     """
     return _assemble({"all": [labelled_vectors(vectors, row_of, labels, settings)]}, settings)
+
+
+def from_text_vectors(
+    examples: Examples, texts: Mapping[str, str], test_ids: Collection[str], settings: BuildSettings
+) -> BuiltArrays:
+    """Build arrays from the vectors of `texts`, given by id, so that no text is in both sets.
+
+    Texts that differ only in letter case or spacing count as one. The split is that of `test_ids`
+    if there are any. Otherwise it depends only on the texts, and so is the same for every encoder.
+    """
+    ids = examples.names or ()
+    plain = (" ".join(texts.get(name, name).casefold().split()) for name in ids)
+    hashes = content_hashes(plain, settings.split_seed)
+    if not test_ids:
+        return _assemble({"all": [examples]}, settings, held_out(hashes, settings.test_share)[1])
+    test = np.array([name in test_ids for name in ids])
+    if not test.any():
+        raise EmbedlabError("no text of the test file has a label.", examples.path)
+    built = _assemble({"all": [examples]}, settings, test)
+    if settings.keep_copies:
+        return built
+    copies = np.isin(hashes[test], hashes[~test])
+    require_new_rows(copies, examples.path)
+    arrays = built.arrays | {"test": built.arrays["test"][~copies]}
+    return replace(built, arrays=arrays, left_out={"test/copies": int(copies.sum())})
 
 
 def from_learnt_vectors(

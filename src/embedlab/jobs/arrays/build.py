@@ -8,6 +8,7 @@ from embedlab.arrays.data.build import (
     BuiltArrays,
     from_learnt_vectors,
     from_tables,
+    from_text_vectors,
     from_vectors,
     labelled_vectors,
 )
@@ -15,6 +16,7 @@ from embedlab.arrays.data.dataset import DATA, Dataset
 from embedlab.arrays.settings import BuildSettings
 from embedlab.artifacts import kinds
 from embedlab.artifacts.manifest import kind_of
+from embedlab.encoders.encoder import Encoder
 from embedlab.errors import EmbedlabError, suggest
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import numbered
@@ -30,6 +32,8 @@ from embedlab.vectors.export import (
 )
 from embedlab.vectors.formats import registry
 from embedlab.vectors.labels import LabelIndex
+from embedlab.vectors.row_names import names_file, read_names
+from embedlab.vectors.text_export import TEXTS, held_out_ids, is_text_table
 
 _TABLE_SETTINGS = (
     "outputs",
@@ -57,7 +61,11 @@ def build(source: Path, out: Path, settings: BuildSettings, call: Call) -> Resul
             built = _from_vector_file(local, labels, settings)
         else:
             built = from_tables(local, settings)
-        built.save(job.folder, settings)
+        provenance = {}
+        if exported or local.name.startswith(f"{TEXTS}."):
+            provenance = Encoder.pass_on(local if exported else local.parent, job.folder)
+        built.save(job.folder, settings, **provenance)
+        job.run.settings(provenance)
         data = Dataset.open(job.folder)
         job.run.settings({"dtype": data.arrays["train"].dtype.name})
         job.ranges[DATA] = data.feature_range()
@@ -89,6 +97,10 @@ def _from_vector_file(source: Path, labels: Path | None, settings: BuildSettings
     if not labels:
         settings = settings.model_copy(update={"labels_encoding": "utf-8"})
     labels = labels or labels_file(folder, name)
+    if is_text_table(folder, name):
+        examples = labelled_vectors(vectors, LabelIndex(vectors.labels).get, labels, settings)
+        texts = read_names(names_file(folder, name))
+        return from_text_vectors(examples, texts, held_out_ids(folder), settings)
     in_model = name == TAGGER_TABLE and kind_of(folder) == kinds.TAGGER
     if in_model or is_taggers_table(folder, name):
         return _from_taggers_words(vectors, folder, name, labels, settings)

@@ -12,18 +12,23 @@ from embedlab.arrays.data.dataset import (
     class_names,
     leakage_flags,
 )
-from embedlab.arrays.probe import fit, label_column, score, scored_rows
-from embedlab.arrays.settings import ProbeSettings
+from embedlab.arrays.probing.classifier import save_inputs
+from embedlab.arrays.probing.fitting import fit, label_column, scored_rows
+from embedlab.arrays.probing.scoring import score
 from embedlab.artifacts import kinds
 from embedlab.artifacts.fingerprints import as_tags, fingerprint
+from embedlab.artifacts.manifest import write_manifest
 from embedlab.io.json_files import write_json
+from embedlab.io.plots import draw_confusion
+from embedlab.io.spreadsheets import write_csv
+from embedlab.jobs.arrays.settings import ArraysProbeSettings
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.job import running
 
 log = logging.getLogger(__name__)
 
 
-def probe(source: Path, out: Path, settings: ProbeSettings, call: Call) -> Result:
+def probe(source: Path, out: Path, settings: ArraysProbeSettings, call: Call) -> Result:
     """Fit and score a linear probe, and write its weights and SeeDot program to `out`."""
     inputs = {"source": source}
     with running("arrays probe", settings, call, inputs=inputs, out=out, writes=kinds.PROBE) as job:
@@ -43,8 +48,16 @@ def probe(source: Path, out: Path, settings: ProbeSettings, call: Call) -> Resul
         names = [classes.get(label, str(label)) for label in fitted.labels.tolist()]
         write_json(job.folder / CLASSES, {name: names})
         job.ranges[DATA] = fitted.data_range
-        job.result.metrics.update(score(fitted, data, column, scored))
+        provenance = save_inputs(fitted, job.inputs["source"], job.folder)
+        chosen = {"regularisation": fitted.regularisation}
+        job.run.settings(chosen | provenance)
+        write_manifest(job.folder, kinds.PROBE, settings=settings.portable() | chosen, **provenance)
+        scores = score(fitted, data, column, scored, classes)
+        job.result.metrics.update(scores.metrics)
         if scored is not None:
+            job.result.tables["by_class"] = scores.by_class
+            write_csv(job.attachments / "by_class.csv", list(scores.by_class[0]), scores.by_class)
+            draw_confusion(scores.confusion, name, job.attachments / "confusion.png")
             rows = compress(data.arrays["test"], scored)
             job.run.tag(as_tags({"test": fingerprint(row.tobytes().hex() for row in rows)}))
     return job.result

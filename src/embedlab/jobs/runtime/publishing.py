@@ -26,7 +26,7 @@ def output_tags(folder: Path, outputs: Mapping[str, str]) -> dict[str, str]:
 def publish(run: Run, out: Path, artifact: str, register_as: str | None) -> None:
     """Log the output as the run's artifact named `artifact`.
 
-    For a graph model or a tagger, MLflow's model files are added to the same artifact, so the
+    For a model that can be served, MLflow's model files are added to the same artifact, so the
     weights are stored only once. With `register_as`, that model is added to the registry.
     """
     if run.attach(out, artifact) and is_servable(out):

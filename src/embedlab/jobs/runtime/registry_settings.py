@@ -1,4 +1,4 @@
-"""The model registry setting, which the graph and tagger training jobs share."""
+"""The model registry setting, which the jobs that make models share."""
 
 from embedlab.settings import Settings, setting
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from embedlab.artifacts.fingerprints import as_tags, fingerprint
 from embedlab.errors import EmbedlabError
+from embedlab.io.plots import draw_confusion
 from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import numbered
@@ -17,7 +18,6 @@ from embedlab.tagger.data.example import Example
 from embedlab.tagger.data.overlap import untrained
 from embedlab.tagger.data.prepare import read_held_out
 from embedlab.tagger.evaluation.evaluate import score_held_out
-from embedlab.tagger.evaluation.plots import draw_confusion
 from embedlab.tagger.settings import ScoreSettings
 from embedlab.tagger.trained import Tagger, load
 

@@ -31,6 +31,7 @@ from embedlab.vectors.formats.registry import read, refuse_foreign_labels
 from embedlab.vectors.row_names import names_file, read_names
 from embedlab.vectors.settings import ExtractSettings
 from embedlab.vectors.sources import OpenedSource, open_source, source_files
+from embedlab.vectors.text_export import TEXTS, copy_text_files
 
 
 def candidates(source: Path, settings: ExtractSettings) -> list[dict[str, Any]]:
@@ -57,7 +58,7 @@ def extract_into(source: Path, folder: Path, settings: ExtractSettings, call: Ca
         raise EmbedlabError("this is not a folder.", folder)
     with running("vectors extract", settings, call, inputs=_inputs(source, settings)) as job:
         _write(job, settings)
-        files = sorted(job.folder.iterdir())
+        files = sorted(filter(Path.is_file, job.folder.iterdir()))
         _refuse_replacing([folder / file.name for file in files], job.inputs.values())
         for file in files:
             refuse_foreign_labels(folder / file.name)
@@ -143,7 +144,10 @@ def _write(job: Job, settings: ExtractSettings) -> dict[str, Any]:
             job.result.metrics[f"{name}/unseen_rows"] = len(table.unseen.vectors.labels)
         if changed_labels:
             job.result.metrics[f"{name}/respelt"] = changed_labels
-    return {"file_format": format, "tables": tables, "settings": settings.portable()}
+    details = {"file_format": format, "tables": tables, "settings": settings.portable()}
+    return (
+        details | copy_text_files(job.inputs["source"], job.folder) if TEXTS in tables else details
+    )
 
 
 def _refuse_replacing(destinations: Iterable[Path], inputs: Iterable[Path]) -> None:

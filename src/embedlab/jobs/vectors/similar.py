@@ -8,7 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.artifacts import kinds
-from embedlab.errors import located
+from embedlab.encoders.encoder import Encoder
+from embedlab.errors import EmbedlabError, located
+from embedlab.io.documents.reading import Documents
+from embedlab.io.documents.settings import DocumentSettings
 from embedlab.io.label_arrays import Names, text_array
 from embedlab.io.label_lists import read_labels
 from embedlab.io.spreadsheets import write_csv
@@ -19,8 +22,9 @@ from embedlab.jobs.vectors.model_tables import names_of
 from embedlab.kge.data.texts import Texts, find_id
 from embedlab.vectors.formats.registry import companions, read
 from embedlab.vectors.labels import LabelIndex
-from embedlab.vectors.neighbours import neighbours
+from embedlab.vectors.neighbours import neighbours, neighbours_of_new
 from embedlab.vectors.settings import SimilarSettings
+from embedlab.vectors.text_export import TEXTS
 
 log = logging.getLogger(__name__)
 
@@ -53,26 +57,57 @@ class _RowIndex:
 def neighbour_rows(
     file: Path, label: str | None, settings: SimilarSettings
 ) -> list[dict[str, Any]]:
-    """Return one row of `COLUMNS` per neighbour of `label`, or of each label in `queries`."""
+    """Return one row of `COLUMNS` per neighbour of `label`, or of each query in `queries`."""
     with on_disk(file) as local:
-        vectors = read(local, settings.encoding)
-        names = names_of(local)
-    index = _RowIndex(vectors.labels, names)
-    if label is not None:
-        queries = [index.find(label)]
-    else:
-        assert settings.queries
-        with on_disk(settings.queries) as local:
-            asked = read_labels(local, settings.encoding, index.__contains__)
-        queries = [index.find(text, settings.queries, line) for text, line in asked.items()]
-    _warn_of_repeats(vectors.labels, queries, file)
-    found = neighbours(vectors, queries, settings.metric, settings.top)
+        vectors, names = read(local, settings.encoding), names_of(local)
+        encoder = Encoder.saved_in(local if local.is_dir() else local.parent)
+        is_searchable = encoder is not None and (local.is_dir() or local.name.startswith(TEXTS))
+        if settings.as_text and not is_searchable:
+            raise EmbedlabError("only an export of `vectors embed` can take a new text.", file)
+        texts = _new_texts(vectors.labels, label, settings) if is_searchable else []
+        if encoder and texts:
+            encoded = encoder.encode(texts, queries=True, cache=False)
+            found = neighbours_of_new(vectors, encoded.vectors, settings.metric, settings.top)
+        else:
+            rows = _queried_rows(_RowIndex(vectors.labels, names), label, settings)
+            _warn_of_repeats(vectors.labels, rows, file)
+            texts = [vectors.labels[row] for row in rows]
+            found = neighbours(vectors, rows, settings.metric, settings.top)
     return [
-        {"query": vectors.labels[query], "rank": rank, "label": neighbour, "score": score}
+        {"query": query, "rank": rank, "label": neighbour, "score": score}
         | ({"name": names.get(neighbour)} if names else {})
-        for query, nearest in zip(queries, found, strict=True)
+        for query, nearest in zip(texts, found, strict=True)
         for rank, (neighbour, score) in enumerate(nearest, start=1)
     ]
+
+
+def _new_texts(ids: Sequence[str], label: str | None, settings: SimilarSettings) -> list[str]:
+    """Return the queries as texts, or none if they are to be looked up among the `ids`."""
+    if settings.as_text is False:
+        return []
+    if settings.queries:
+        with on_disk(settings.queries) as local:
+            documents = Documents([local], DocumentSettings(encoding=settings.encoding))
+            texts = [document.text for document in documents]
+    else:
+        texts = [label] if label and label.strip() else []
+    index = LabelIndex(ids)
+    unknown = [text for text in texts if text.strip() not in index]
+    if settings.as_text is None and 0 < len(unknown) < len(texts):
+        message = (
+            f"some queries are ids, and {unknown[0]!r} is not. Set `as_text` to true or false."
+        )
+        raise EmbedlabError(message, settings.queries)
+    return texts if settings.as_text or unknown else []
+
+
+def _queried_rows(index: _RowIndex, label: str | None, settings: SimilarSettings) -> list[int]:
+    if label is not None:
+        return [index.find(label)]
+    assert settings.queries
+    with on_disk(settings.queries) as local:
+        asked = read_labels(local, settings.encoding, index.__contains__)
+    return [index.find(text, settings.queries, line) for text, line in asked.items()]
 
 
 def _warn_of_repeats(labels: Sequence[str], queries: list[int], file: Path) -> None:

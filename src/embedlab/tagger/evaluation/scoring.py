@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from embedlab.numeric.confusion import Confusion, margins
 from embedlab.reporter import Metrics, prefixed
 from embedlab.tagger.data.entities import OUTSIDE, spans
 from embedlab.tagger.data.example import Example, Heads, Tags, composed
@@ -26,8 +27,6 @@ UNIVERSAL_FEATURES = frozenset(
 _PUNCTUATION = ("punct", "p")
 _BOUNDARIES = ("tokens", "words", "sentences")
 
-Confusion = Counter[tuple[str, str]]
-"""A count for each pair of a gold label and a predicted label."""
 Matches = Sequence[int | None]
 """For each predicted word, the index of the gold word that it matches, or None."""
 
@@ -204,16 +203,6 @@ class Scores:
             else:
                 arcs.append((head, relation) if labelled else (head,))
         return arcs
-
-
-def margins(confusion: Confusion) -> tuple[Counter[str], Counter[str]]:
-    """Return how often each label is gold, and how often it is predicted."""
-    gold: Counter[str] = Counter()
-    predicted: Counter[str] = Counter()
-    for (gold_label, tag), count in confusion.items():
-        gold[gold_label] += count
-        predicted[tag] += count
-    return gold, predicted
 
 
 _Pair = tuple[int | None, tuple[Any, Any]]

@@ -1,85 +1,28 @@
-"""A linear probe: logistic regression that measures how well the features predict the labels.
+"""Fit a linear probe: logistic regression that measures how well the features predict the labels.
 
 See Alain and Bengio (2016), "Understanding intermediate layers using linear classifier probes".
 """
 
 import logging
-import warnings
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from embedlab.arrays.data.dataset import IDS_CHECKED, Dataset, holds_normalised, leakage_flags
 from embedlab.arrays.data.leaks import copied_rows, is_leaking_row_number, require_new_rows
 from embedlab.arrays.normalising import Statistics, is_constant
-from embedlab.arrays.seedot.program import literal
+from embedlab.arrays.probing.probe import Probe
+from embedlab.arrays.probing.regression import choose_penalty, fit_regression
 from embedlab.arrays.settings import ProbeSettings
 from embedlab.errors import EmbedlabError
-from embedlab.numeric.bounds import array_range
-from embedlab.numeric.fixed_point import rounded
-from embedlab.numeric.memmap import row_blocks
-from embedlab.reporter import Metrics
 
 log = logging.getLogger(__name__)
 
 MAX_CLASSES = 10_000
 _LOGIT_TOLERANCE = 1e-3
 """The weights are stored as float32 if that changes no logit by more than about this."""
-_PROGRAM = """\
-// A linear classifier of {features} features into {classes} classes.
-let X = ({features}, 1) in [{X}] in
-let W = ({features}, {classes}) in [{W}] in
-let B = (1, {classes}) in [{B}] in
-let XX = reshape(X, (1, {features}), (1, 2)) in
-argmax(XX * W + B)
-"""
-
-
-@dataclass(frozen=True)
-class Probe:
-    """A fitted linear classifier, whose logits are `features @ weights + bias`."""
-
-    weights: NDArray[np.floating[Any]]
-    """The weights, [features, classes]."""
-    bias: NDArray[np.floating[Any]]
-    """The bias, [1, classes]."""
-    labels: NDArray[Any]
-    """The label that each column of logits stands for, [classes]."""
-    data_range: list[float]
-    """The [min, max] of the features, which sets their fixed-point scale."""
-
-    def predict(self, features: NDArray[Any], bits: int | None = None) -> NDArray[Any]:
-        """Return the predicted label [rows] for each row of `features` [rows, features].
-
-        With `bits`, the inputs and weights are first rounded to fixed point of that width. The
-        sums keep their full precision.
-        """
-        weights, bias = self.weights, self.bias
-        if bits:
-            weights, bias = rounded(weights, bits), rounded(bias, bits)
-        best = []
-        for _, block in row_blocks(features):
-            inputs = block.astype(np.float64)
-            if bits:
-                inputs = rounded(inputs, bits, self.data_range).astype(np.float64)
-            logits = inputs @ weights + bias
-            best.append(logits.argmax(axis=1))
-        return self.labels.take(np.concatenate(best))
-
-    def save(self, folder: Path) -> None:
-        """Write `W.npy`, `B.npy` and the SeeDot program that applies them."""
-        np.save(folder / "W.npy", self.weights)
-        np.save(folder / "B.npy", self.bias)
-        ranges = {"X": self.data_range, "W": array_range(self.weights), "B": array_range(self.bias)}
-        bounds = {name: ", ".join(map(literal, pair)) for name, pair in ranges.items()}
-        features, classes = self.weights.shape
-        text = _PROGRAM.format(features=features, classes=classes, **bounds)
-        (folder / "program.sd").write_bytes(text.encode())
 
 
 def label_column(data: Dataset, settings: ProbeSettings) -> int:
@@ -133,13 +76,8 @@ def fit(data: Dataset, settings: ProbeSettings) -> Probe:
     _refuse_row_numbers(data, used, targets, settings)
     features = np.ascontiguousarray(train[:, used], np.float64)
     centre, scales = _centre_and_scale(features, train.dtype, path)
-    model = LogisticRegression(C=1 / settings.regularisation, max_iter=settings.iterations)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.filterwarnings("ignore", "The number of unique classes")
-        model.fit(features, targets)
-    if model.n_iter_.max() >= settings.iterations:
-        log.warning("The probe has not converged. Raise `iterations`.")
+    penalty = settings.regularisation or choose_penalty(features, targets)
+    model = fit_regression(features, targets, penalty, settings.iterations)
 
     weights = model.coef_.T / scales[:, None]
     # Skipped features keep a weight of 0, and the last row is the bias.
@@ -152,37 +90,9 @@ def fit(data: Dataset, settings: ProbeSettings) -> Probe:
     # With a feature far from 0, such as a Unix time, a logit is a small difference of huge terms.
     rounding = (np.abs(centre) @ np.abs(weights)).max() * np.finfo(np.float32).eps
     if rounding < _LOGIT_TOLERANCE and np.abs(columns).max() < np.finfo(np.float32).max:
-        weights32, bias32 = columns[:-1].astype(np.float32), columns[-1:].astype(np.float32)
-        return Probe(weights32, bias32, labels, data_range)
-    return Probe(columns[:-1], columns[-1:], labels, data_range)
-
-
-def score(probe: Probe, data: Dataset, column: int, scored: NDArray[np.bool_] | None) -> Metrics:
-    """Return the probe's accuracies on the label `column`, in floating and fixed point.
-
-    `scored` [test rows] marks the test rows that count. If it is None, there are no test metrics.
-    """
-
-    def correct(name: str, bits: int | None = None) -> NDArray[np.bool_]:
-        array = data.arrays[name]
-        return np.asarray(probe.predict(array[:, data.outputs :], bits) == array[:, column])
-
-    seen_labels, counts = np.unique(data.arrays["train"][:, column], return_counts=True)
-    metrics = {"classes": len(seen_labels), "train/accuracy": float(correct("train").mean())}
-    if scored is None:
-        return metrics
-    majority = data.arrays["test"][:, column] == seen_labels[counts.argmax()]
-    hits = {
-        "test/accuracy": correct("test"),
-        "test/majority_accuracy": majority,
-        "test/accuracy_16bit": correct("test", 16),
-        "test/accuracy_8bit": correct("test", 8),
-    }
-    metrics |= {name: float(rows[scored].mean()) for name, rows in hits.items()}
-    if copies := int((~scored).sum()):
-        metrics["test/copies"] = copies
-        metrics["test/accuracy_with_copies"] = float(hits["test/accuracy"].mean())
-    return metrics
+        columns = columns.astype(np.float32)
+    is_learnt = np.isin(labels, seen_labels)
+    return Probe(columns[:-1], columns[-1:], labels, is_learnt, penalty, data_range)
 
 
 def _refuse_row_numbers(

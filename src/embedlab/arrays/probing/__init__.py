@@ -1,0 +1,1 @@
+"""A linear probe: fitting it, scoring it, and using it as a classifier."""

@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
 
 def reference_data(*parts):
     """Return a path in the public data folder, or exit if EMBEDLAB_REFERENCE is not set."""

@@ -14,7 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from embedlab import kge
-from harness import header, reference_data, row
+from embedlab.io.profile import Profile
+from embedlab.kge.data.details.text_files import with_text_files
+from harness import ENCODER, header, reference_data, row
 
 
 def held_out_entities(name, seed):
@@ -75,6 +77,26 @@ def compare(name, cache, seed):
     )
 
 
+def by_description(cache, seed):
+    """Add WN18RR's entities to a model with text, with their facts and without."""
+    old, given, whole = held_out_entities("wn18rr", seed)
+    descriptions = reference_data("graph-extras", "wn18rr_descriptions.tsv.gz")
+    if not (folder := cache / f"wn18rr.without_new.{seed}.text").exists():
+        labels = with_text_files(
+            old.labels, kge.PrepareSettings(descriptions=descriptions), Profile()
+        )
+        plain = kge.load(cache / f"wn18rr.without_new.{seed}")
+        kge.rerank(plain, replace(old, labels=labels), kge.RerankSettings(encoder=ENCODER)).save(
+            folder
+        )
+    for name, facts in (("facts and descriptions", given), ("descriptions alone", None)):
+        extended = kge.extend(
+            kge.load(folder), facts, kge.ExtendSettings(descriptions=descriptions)
+        )
+        new, kept = scores(extended, old, whole)
+        row(f"wn18rr with text, from {name}", f"{new:.3f}", "", f"{kept:.3f}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cache", type=Path, required=True)
@@ -85,3 +107,5 @@ if __name__ == "__main__":
     header("Graph", "New entities' MRR, extended / retrained", "Time", "Old test split's MRR")
     for name in options.graphs:
         compare(name, options.cache, options.seed)
+    if "wn18rr" in options.graphs:
+        by_description(options.cache, options.seed)

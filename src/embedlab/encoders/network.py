@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from embedlab.io.json_files import read_json
 
 _CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 32_768
 """On a CPU, a batch is small so that its activations stay in the core's cache."""
+_TOKENS_PER_CORE = 4 * _CPU_BATCH_TOKENS
 _MAX_PADDING = {"cpu": 1.05, "gpu": 1.5}
 """The longest text of a batch is at most this many times as long as the shortest."""
 
@@ -47,21 +49,33 @@ class TextNetwork:
         """
         token_ids, is_truncated = self._tokenise([prompt + text for text in texts])
         prompt_tokens = self._count_prompt_tokens(prompt)
-        batches = _batches(np.array([len(ids) for ids in token_ids]), self._device)
+        lengths = np.array([len(ids) for ids in token_ids])
+        batches = _batches(lengths, self._device)
+        has_work_for_each_core = lengths.sum() >= _TOKENS_PER_CORE * torch.get_num_threads()
+        in_bulk = self._device.type == "cpu" and has_work_for_each_core
+        network = self._bulk_network if in_bulk else self._transformer.network
 
         @torch.inference_mode()
         def vectors_of(batch: _Positions) -> NDArray[np.float32]:
             padded = self._transformer.padded([token_ids[position] for position in batch])
             ids, mask = (tensor.to(self._device) for tensor in padded)
-            tokens = self._transformer.network(input_ids=ids, attention_mask=mask).last_hidden_state
+            tokens = network(input_ids=ids, attention_mask=mask).last_hidden_state
             return np.asarray(self._pooling(tokens, mask, prompt_tokens).cpu().numpy())
 
         parts, done = [], 0
-        for part in _on_every_core(vectors_of, batches, self._device):
+        results = _on_every_core(vectors_of, batches) if in_bulk else map(vectors_of, batches)
+        for part in results:
             parts.append(part)
             done += len(part)
             progress(done)
         return np.concatenate(parts)[np.concatenate(batches).argsort()], is_truncated
+
+    @cached_property
+    def _bulk_network(self) -> torch.nn.Module:
+        """Return the faster network. A few texts would not repay the loading of its kernels."""
+        from embedlab.encoders.int16_linear import with_int16_layers
+
+        return with_int16_layers(self._transformer.network)
 
     def _tokenise(self, texts: list[str]) -> tuple[list[list[int]], NDArray[np.bool_]]:
         """Return each text's token ids, truncated to the model's limit, and which ones were."""
@@ -106,7 +120,6 @@ def _batches(lengths: NDArray[np.int64], device: torch.device) -> list[_Position
 def _on_every_core(
     function: Callable[[_Positions], NDArray[np.float32]],
     batches: list[_Positions],
-    device: torch.device,
 ) -> Iterator[NDArray[np.float32]]:
     """Yield the result for each batch, in order.
 
@@ -114,9 +127,6 @@ def _on_every_core(
     which then wait for each other hundreds of times in a batch.
     """
     threads = torch.get_num_threads()
-    if device.type != "cpu" or threads == 1 or len(batches) < threads:
-        yield from map(function, batches)
-        return
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
     try:
         yield from pool.map(function, batches)

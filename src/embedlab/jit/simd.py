@@ -13,10 +13,14 @@ from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic
 
-LANES = 16 if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 8
+_CPU_FEATURES = config.CPU_FEATURES or codegen.get_host_cpu_features()
+LANES = 16 if "+avx512f" in _CPU_FEATURES else 8
 """A SIMD register holds this many float32 values: 16 with AVX-512, and otherwise 8."""
+MULTIPLIES_PAIRS = ("+avx512bw" if LANES == 16 else "+avx2") in _CPU_FEATURES
+"""Whether the processor has the instruction that `PairSum` needs."""
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _FAST_MATH = ("contract", "arcp", "afn", "nsz")
 
 
@@ -55,10 +59,10 @@ class Vector:
 
         Zero therefore counts as +1 or -1. Both are valid subgradients of |x| at zero.
         """
-        builder, int_vector = self.builder, ir.VectorType(ir.IntType(32), LANES)
-        sign_bit = ir.Constant(int_vector, [-(2**31)] * LANES)
-        signs = builder.and_(builder.bitcast(other.value, int_vector), sign_bit)
-        flipped = builder.xor(builder.bitcast(self.value, int_vector), signs)
+        builder = self.builder
+        sign_bit = ir.Constant(_INTEGERS, [-(2**31)] * LANES)
+        signs = builder.and_(builder.bitcast(other.value, _INTEGERS), sign_bit)
+        flipped = builder.xor(builder.bitcast(self.value, _INTEGERS), signs)
         return Vector(builder, builder.bitcast(flipped, _VECTOR))
 
     def pick(self, lanes: Iterable[int], then: "Vector | None" = None) -> "Vector":
@@ -112,6 +116,30 @@ class Register:
 
     def add(self, term: Vector) -> None:
         self._builder.store((self.get() + term).value, self._slot)
+
+
+class PairSum:
+    """An int32 accumulator of products, for vectors whose lanes each hold two int16 values.
+
+    x86 multiplies both halves of every lane and adds them in one instruction, which is twice the
+    work of a float32 multiply-add.
+    """
+
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder
+        self._slot = cgutils.alloca_once_value(builder, ir.Constant(_INTEGERS, [0] * LANES))
+
+    def add_products(self, first: Vector, second: Vector) -> None:
+        builder, halves = self._builder, ir.VectorType(ir.IntType(16), 2 * LANES)
+        name = "llvm.x86.avx512.pmaddw.d.512" if LANES == 16 else "llvm.x86.avx2.pmadd.wd"
+        signature = ir.FunctionType(_INTEGERS, [halves, halves])
+        function = cgutils.get_or_insert_function(builder.module, signature, name)
+        operands = [builder.bitcast(vector.value, halves) for vector in (first, second)]
+        total = builder.add(builder.load(self._slot), builder.call(function, operands))
+        builder.store(total, self._slot)
+
+    def as_floats(self) -> Vector:
+        return Vector(self._builder, self._builder.sitofp(self._builder.load(self._slot), _VECTOR))
 
 
 class Matrix:

@@ -150,7 +150,9 @@ def test_copies_in_ones_own_arrays_are_not_scored(embedlab):
     train, new = noise(60, 100).to_numpy(), noise(40, 100, seed=1).to_numpy("f4")
     save("clean", train=train, test=new)
     save("copied", train=train, test=np.concatenate([train.astype("f4"), new]))
-    right, found = probed("clean"), embedlab("arrays probe copied --out p --json").json["metrics"]
+    # A weak penalty lets the probe learn the training rows by heart.
+    right = probed("clean", regularisation=1)
+    found = embedlab("arrays probe copied --regularisation 1 --out p --json").json["metrics"]
     assert {key: found[key] for key in right} == pytest.approx(right)
     assert found["test/copies"] == 60
     assert found["test/accuracy_with_copies"] == pytest.approx(0.6 + 0.4 * right["test/accuracy"])

@@ -13,17 +13,18 @@ from embedlab.kge.models.weights import Weights
 from embedlab.kge.prediction.scoring import BLOCK_SCORES, split_into_blocks
 from embedlab.kge.settings import ExtendSettings, ResolvedSettings, TrainSettings
 from embedlab.kge.text.vectors import TextVectors
-from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
+from embedlab.kge.trained import TrainedModel
 from embedlab.kge.training.recipes import resolve_settings
 from embedlab.kge.training.sampling import Batch, Sampler
 from embedlab.kge.training.step import Trainer
 from embedlab.numeric.memmap import scratch_array
 from embedlab.numeric.precision import float32_by_default
 from embedlab.numeric.tensors import copy_into
+from embedlab.plugins import is_plugin
 from embedlab.reporter import Reporter
 
 _KEPT_SETTINGS = (
-    *SHAPE_SETTINGS,
+    *("model", "dim", "margin", "reciprocal"),
     *("loss", "temperature", "negatives", "regulariser", "regularisation", "dropout"),
 )
 """These define the model's loss. The other settings of its training do not suit a short one."""
@@ -127,6 +128,10 @@ def _training_graph(model: TrainedModel, labels: Labels, facts: Triples, seed: i
 def _recipe(model: TrainedModel, graph: Graph, settings: ExtendSettings) -> ResolvedSettings:
     """Return the settings for training the new rows."""
     values = {key: model.settings[key] for key in _KEPT_SETTINGS if key in model.settings}
+    if is_plugin(values["model"]):
+        # The name in a model's files is never imported. The user has named the class to trust.
+        trusted = type(model.weights.model)
+        values["model"] = f"{trusted.__module__}:{trusted.__name__}"
     given = TrainSettings(**values, epochs=settings.epochs, seed=settings.seed)
     recipe = resolve_settings(given, graph)
     return recipe.model_copy(update={"learning_rate": _RATE_FACTOR * recipe.learning_rate})

@@ -8,6 +8,7 @@ The validation queries are divided into folds, and one network is trained withou
 query gets the mean of all the networks. A validation query gets the one that never saw it.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
@@ -33,6 +34,18 @@ _LEARNING_RATE, _WEIGHT_DECAY = 0.005, 1.0
 _MISSED_WEIGHT = 0.3
 """The loss gives this weight to a query having an answer that is none of its candidates."""
 _EMBEDDING = FEATURES.index("score_below_best")
+_BLENDED = (
+    "score_below_best",
+    "text_score_below_best",
+    "reverse_text_score_below_best",
+    "text_similarity_to_query",
+    "text_similarity_of_peers",
+)
+"""With texts, the networks start from a weighted sum of these, and not from the embedding alone.
+
+A small graph has too few validation queries for a network to find out how much its texts say.
+"""
+_BLEND_QUERIES = 2000
 
 
 class LearntRanker(nn.Module):
@@ -42,17 +55,22 @@ class LearntRanker(nn.Module):
     deviation: Tensor
     temperature: Tensor
     """The factor that makes the embedding's scores logits. Each network only adds to those."""
+    blend: Tensor
+    """The further weights [folds, features] of `_BLENDED`. A ranker without texts has none."""
 
     @float32_by_default()
-    def __init__(self, features: int) -> None:
+    def __init__(self, names: Sequence[str]) -> None:
         super().__init__()
-        inputs = 2 * features
+        inputs = 2 * len(names)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
             self.networks = nn.ModuleList(_network(inputs) for _ in range(FOLDS))
         self.register_buffer("mean", torch.zeros(inputs))
         self.register_buffer("deviation", torch.ones(inputs))
         self.register_buffer("temperature", torch.ones(()))
+        has_texts = set(_BLENDED) <= set(names)
+        self._blended = [names.index(name) for name in _BLENDED] if has_texts else []
+        self.register_buffer("blend", torch.zeros(FOLDS, len(self._blended)), persistent=has_texts)
 
     def fit(
         self,
@@ -73,7 +91,6 @@ class LearntRanker(nn.Module):
         self.mean, self.deviation = sample.mean(0), sample.std(0, correction=0).clamp(min=1e-6)
         self.temperature.fill_(temperature)
         inputs = torch.cat([self._inputs(block) for block in raw.split(1024)])
-        logits = self.temperature * raw[..., _EMBEDDING]
         # The last column is the class of the answers that are not among the candidates.
         answers = torch.from_numpy(
             np.column_stack([is_answer, _MISSED_WEIGHT * has_other_answer])
@@ -82,6 +99,11 @@ class LearntRanker(nn.Module):
         generator = torch.Generator().manual_seed(0)
         for fold, network in enumerate(self.networks):
             queries = torch.from_numpy(np.flatnonzero(folds != fold))
+            logits = self.temperature * raw[..., _EMBEDDING]
+            if self._blended:
+                some = queries[:: 1 + len(queries) // _BLEND_QUERIES]
+                self.blend[fold] = self._fit_blend(raw[some], answers[some], is_wrong[some])
+                logits += raw[..., self._blended] @ self.blend[fold]
             orders = (torch.randperm(len(queries), generator=generator) for _ in range(_EPOCHS))
             batches = torch.cat([queries[order] for order in orders]).split(_BATCH_QUERIES)
             batches = batches[:_MAX_STEPS]
@@ -103,14 +125,37 @@ class LearntRanker(nn.Module):
         """Score `features` [queries, n, features]. `folds` [queries] may hold `ALL_FOLDS`."""
         raw = torch.from_numpy(features)
         scores = self.temperature * raw[..., _EMBEDDING]
+        to_blend = raw[..., self._blended]
         for start in range(0, len(raw), 256):
             inputs, own_folds = self._inputs(raw[start : start + 256]), folds[start : start + 256]
             for fold, network in enumerate(self.networks):
                 weights = np.where(own_folds == ALL_FOLDS, 1 / FOLDS, own_folds == fold)
                 rows = np.flatnonzero(weights)
                 factors = torch.from_numpy(weights[rows, None].astype(np.float32))
-                scores[start + rows] += factors * network(inputs[rows])[..., 0]
+                blended = to_blend[start + rows] @ self.blend[fold]
+                scores[start + rows] += factors * (network(inputs[rows])[..., 0] + blended)
         return scores.numpy()
+
+    def _fit_blend(self, features: Tensor, answers: Tensor, is_wrong: Tensor) -> Tensor:
+        """Return the weights that order the candidates best, under a weak prior of zero."""
+        units = self.deviation[self._blended]
+        scaled = features[..., self._blended] / units
+        start = self.temperature * features[..., _EMBEDDING]
+        weights = torch.zeros_like(units, requires_grad=True)
+        optimiser = torch.optim.LBFGS([weights], max_iter=30, line_search_fn="strong_wolfe")
+        # Only the order matters here, so the class of the missed answers is left out.
+        answers, is_wrong = answers.clone(), is_wrong.clone()
+        answers[:, -1], is_wrong[:, -1] = 0, False
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            prior = weights.square().sum() / (2 * _BATCH_QUERIES)
+            value = _loss(start + scaled @ weights, answers, is_wrong) + prior
+            value.backward()
+            return value
+
+        optimiser.step(loss)
+        return weights.detach() / units
 
     def _inputs(self, features: Tensor) -> Tensor:
         return ((_with_logarithms(features) - self.mean) / self.deviation).clamp_(-8, 8)
@@ -120,9 +165,9 @@ class LearntRanker(nn.Module):
         save_file(self.state_dict(), path)
 
     @classmethod
-    def load(cls, path: Path, features: int) -> Self:
+    def load(cls, path: Path, names: Sequence[str]) -> Self:
         """Read the file that `save` wrote."""
-        ranker = cls(features)
+        ranker = cls(names)
         try:
             ranker.load_state_dict(load_file(path))
         except (SafetensorError, RuntimeError) as error:

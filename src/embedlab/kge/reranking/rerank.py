@@ -183,7 +183,7 @@ class _Trial:
 
     def fit(self, reranker: Reranker, reporter: Reporter) -> Reranker:
         """Return `reranker` with a ranker that is fitted on these queries."""
-        pools, ranker = self.pools, LearntRanker(self.pools.features.shape[2])
+        pools, ranker = self.pools, LearntRanker(feature_names(reranker.text))
         is_shown = (pools.candidates != EMPTY) & ~pools.is_linked
         if is_shown.any():
             missed = self.answer_counts > self.is_answer.sum(axis=1)

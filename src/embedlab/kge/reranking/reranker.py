@@ -163,11 +163,12 @@ class Reranker:
         if len(summary.ranks_linked) != len(labels.relations):
             raise EmbedlabError("this is not the reranker of this model.", folder / _SUMMARY)
         text = TextModel.load(folder, labels)
-        features = len(feature_names(text))
         return cls(
             RuleSet.load(folder, labels, summary.budget),
             text,
-            LearntRanker.load(folder / _RANKER, features) if summary.has_ranker else None,
+            LearntRanker.load(folder / _RANKER, feature_names(text))
+            if summary.has_ranker
+            else None,
             np.array(summary.ranks_linked),
             labels.read_triples(folder / _VALIDATION),
         )

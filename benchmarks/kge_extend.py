@@ -81,18 +81,14 @@ def by_description(cache, seed):
     """Add WN18RR's entities to a model with text, with their facts and without."""
     old, given, whole = held_out_entities("wn18rr", seed)
     descriptions = reference_data("graph-extras", "wn18rr_descriptions.tsv.gz")
+    settings = kge.ExtendSettings(descriptions=descriptions)
     if not (folder := cache / f"wn18rr.without_new.{seed}.text").exists():
-        labels = with_text_files(
-            old.labels, kge.PrepareSettings(descriptions=descriptions), Profile()
-        )
+        labels = with_text_files(old.labels, settings, Profile())
         plain = kge.load(cache / f"wn18rr.without_new.{seed}")
-        kge.rerank(plain, replace(old, labels=labels), kge.RerankSettings(encoder=ENCODER)).save(
-            folder
-        )
+        model = kge.rerank(plain, replace(old, labels=labels), kge.RerankSettings(encoder=ENCODER))
+        model.save(folder)
     for name, facts in (("facts and descriptions", given), ("descriptions alone", None)):
-        extended = kge.extend(
-            kge.load(folder), facts, kge.ExtendSettings(descriptions=descriptions)
-        )
+        extended = kge.extend(kge.load(folder), facts, settings)
         new, kept = scores(extended, old, whole)
         row(f"wn18rr with text, from {name}", f"{new:.3f}", "", f"{kept:.3f}")
 

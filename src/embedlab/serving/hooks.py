@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import PyFuncModel, scoring_server
+from mlflow.types.schema import Array
 
 from embedlab.errors import EmbedlabError
 from embedlab.serving import request_tables
@@ -79,6 +80,8 @@ def _predict(original: _Function, model: PyFuncModel, data: Any, params: Any = N
             data = request_tables.as_table(data, schema.input_names())
             if isinstance(data, pd.DataFrame):
                 request_tables.check_columns(data, schema.optional_input_names())
+                vectors = [spec.name for spec in schema.inputs if isinstance(spec.type, Array)]
+                data = request_tables.with_float_lists(data, vectors)
     return original(model, data, params)
 
 

@@ -63,6 +63,19 @@ def missing_as_none(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype(object).where(table.notna(), None)
 
 
+def with_float_lists(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Make each cell of the columns `names` an array of floats. MLflow refuses `[1, 2]` as one."""
+    try:
+        columns = {
+            name: pd.Series([np.asarray(cell, float) for cell in table[name]], table.index, object)
+            for name in names
+            if name in table
+        }
+    except (TypeError, ValueError):
+        raise EmbedlabError(f"each `{'`, `'.join(names)}` must be a list of numbers.") from None
+    return table.assign(**columns)
+
+
 def check_columns(table: pd.DataFrame, optional: Collection[str]) -> None:
     """Refuse a duplicate column, and an unknown column that may be a misspelt `optional` one.
 

@@ -75,11 +75,20 @@ def copy_of(name):
     return lambda path: shutil.copy(name, path)
 
 
+def tickets(path):
+    kinds = {"billing": "I was charged {} times", "delivery": "My parcel is {} days late"}
+    rows = (f"{label},{text.format(n)}\n" for label, text in kinds.items() for n in range(9))
+    path.write_text("label,text\n" + "".join(rows))
+
+
 DRUGS = triples(("aspirin", "treats", "pain"), ("a", "r", "b"))
 STAND_INS = {
     "my.tsv": DRUGS,
     "data/drugs.tsv": DRUGS,
     "bigger.tsv": triples(("aspirin", "treats", "pain"), ("a", "r", "b"), ("new", "to", "us")),
+    "new.tsv": text("ibuprofen\ttreats\tpain\n"),
+    "new-descriptions.tsv": text("naproxen\ta drug against pain and swelling\n"),
+    "tickets.csv": tickets,
     "shop.tsv": triples(("ann", "buys", "tea")),
     "genes.tsv": genes,
     "graph": "kge prepare my.tsv",
@@ -121,5 +130,9 @@ def few_genes(data):
     return b"".join([header, *[row for row in rows if b"\tFBN" in row][::4]])
 
 
-SHORTENED = {"turkish": few_sentences, "hpo": few_genes}
+def few_rows(data):
+    return b"".join(data.splitlines(keepends=True)[::100])
+
+
+SHORTENED = {"phenotypes": few_rows, "turkish": few_sentences, "hpo": few_genes}
 """The function that shortens each file of a sample, so that the examples train quickly."""

@@ -35,8 +35,11 @@ NOT_RUN = ("make", "pip", "source", "git", "mlflow", "curl", "python benchmarks/
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=page_name)
-def test_examples(page, reader):
+def test_examples(page, request):
     name = page_name(page)
+    if any(re.search("--encoder|vectors embed", text) for _, text in blocks(page)):
+        request.getfixturevalue("minilm")  # This skips the page if there is no hub.
+    reader = request.getfixturevalue("reader")
     if name in IN_A_PROJECT:
         reader.run("embedlab init")
         commit("Start")

@@ -1,5 +1,6 @@
 """The `embedlab arrays` commands, which build, normalise and probe labelled arrays."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -136,6 +137,8 @@ def predict(
     """
     if (source is None) == (request.settings.text is None):
         raise typer.BadParameter("give either SOURCE or --text.")
+    if source and " " in str(source) and not os.path.exists(source):  # noqa: PTH110  (never raises)
+        raise typer.BadParameter(f"there is no file {str(source)!r}. For a text, use --text.")
     from embedlab.jobs.arrays.predict import predict, prediction_rows
 
     rows = partial(prediction_rows, probe, source, reporter=request.call.reporter)

@@ -79,6 +79,12 @@ def test_chosen_columns_are_joined(tmp_path):
         (FRAME.iloc[:, 1:].to_csv(header=["v1", "v2"], index=False), "may be a header"),
         (FRAME.to_csv(header=False, index=False), "not clear which column"),
         ("text,label\nyes, and more,a\nno,b\n", "t.csv:2: expected 2"),
+        ("question,What time is it\nstatement,It is very late in the day now\n", "not clear which"),
+        ("id,title,article\n1,Rain,It rained all day in the north\n", "not clear which"),
+        ("id,label\n1,billing\n2,delivery\n", "not clear which"),
+        ("评论,情感\n" + "这个手机很好用,好\n电池一天就坏了,差\n" * 3, "may be a header"),
+        ("The complaint as written,Kind\n" + "My card was charged twice,bill\n" * 5, "a header"),
+        ("Hello, I was charged twice\nHi, where is my parcel now\n", "commas may belong"),
         ("text,label\n", "there is no text"),
     ],
 )

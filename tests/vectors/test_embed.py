@@ -72,6 +72,11 @@ def test_a_repeated_text_is_never_in_both_sets(minilm, embedlab):
     counts = embedlab("arrays build v --out a --json").json["metrics"]
     assert [counts[key] for key in ("train/examples", "test/examples", "test/copies")] == [36, 4, 5]
 
+    TABLE[1::2].assign(label=-1).to_csv("given/test.csv")
+    embedlab("vectors embed given --out v")
+    counts = embedlab("arrays build v --out a --json").json["metrics"]
+    assert (counts["train/examples"] + counts["test/examples"], counts["classes"]) == (36, 3)
+
 
 def test_one_repro_makes_a_classifier(minilm, embedlab, run_stages, client, monkeypatch):
     embedlab("init --empty")

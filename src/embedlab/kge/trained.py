@@ -70,6 +70,8 @@ class TrainedModel:
     """The map from scores to probabilities. Without validation triples, there is none."""
     reranker: Reranker | None = None
     """The rules and the ranker, if `rerank` made this model."""
+    symmetric: Sequence[str] = ()
+    """The relations that the graph declared symmetric. Their facts are stored both ways."""
 
     @property
     def trained_on(self) -> list[Triples]:
@@ -214,9 +216,8 @@ class TrainedModel:
         learnt = sum(map(len, self.learnt))
         shape = learnt + len(self.held_out), 3
         write_blocks(folder / "facts.npy", shape, np.int32, blocks_of(self.facts))
-        write_manifest(
-            folder, kinds.GRAPH_MODEL, settings=self.settings, learnt=learnt, **self.provenance
-        )
+        details = self.provenance | ({"symmetric": list(self.symmetric)} if self.symmetric else {})
+        write_manifest(folder, kinds.GRAPH_MODEL, settings=self.settings, learnt=learnt, **details)
 
 
 def load(
@@ -231,7 +232,7 @@ def load(
     memory after each use.
     """
     folder = Path(folder)
-    manifest = read_manifest(folder, kinds.GRAPH_MODEL)
+    manifest = read_manifest(folder, kinds.GRAPH_MODEL, symmetric=list[str] | None)
     settings, learnt = manifest.get("settings"), manifest.get("learnt")
     if not isinstance(settings, dict) or not set(SHAPE_SETTINGS) <= set(settings):
         raise EmbedlabError("this manifest lacks the model's settings.", folder / MANIFEST)
@@ -278,6 +279,7 @@ def load(
         retracted=labels.read_triples(path) if path.exists() else facts[:0],
         calibration=Calibration.load(folder, len(labels.relations)),
         reranker=Reranker.load(folder, labels),
+        symmetric=manifest.get("symmetric") or (),
     )
 
 

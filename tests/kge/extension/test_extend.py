@@ -93,6 +93,14 @@ def test_numbered_users_and_items_stay_apart():
         kge.extend(model, [("2", "likes", "9")])
 
 
+def test_symmetry_is_kept_and_other_spellings_are_pointed_out(tmp_path, caplog):
+    graph = kge.read_graph(families(5), kge.PrepareSettings(symmetric=["spoils"]))
+    kge.train(graph, kge.TrainSettings(dim=4, epochs=1)).save(tmp_path / "model")
+    extended = kge.extend(kge.load(tmp_path / "model"), [("Elder_1", "spoils", "ann")])
+    assert extended.metrics["extend/facts"] == 2
+    assert "'Elder_1' was added beside 'elder 1'" in caplog.text
+
+
 def test_what_is_refused(tmp_path):
     (names := tmp_path / "names.tsv").write_text("elder 1\tEve\nelder 2\tAbe\n")
     graph = kge.read_graph(families(5), kge.PrepareSettings(names=names))

@@ -112,11 +112,13 @@ def from_text_vectors(
     ids = examples.names or ()
     plain = (" ".join(texts.get(name, name).casefold().split()) for name in ids)
     hashes = content_hashes(plain, settings.split_seed)
-    if not test_ids:
+    test, labels = np.array([name in test_ids for name in ids]), np.array(examples.labels["label"])
+    # A competition's test file has no labels, or a placeholder such as -1.
+    if test.all() or not np.isin(labels[test], labels[~test]).any():
+        if test_ids and not test.all():
+            log.warning("The test file has no known label, so the training texts are split.")
+            examples, hashes = examples.take(~test), hashes[~test]
         return _assemble({"all": [examples]}, settings, held_out(hashes, settings.test_share)[1])
-    test = np.array([name in test_ids for name in ids])
-    if not test.any():
-        raise EmbedlabError("no text of the test file has a label.", examples.path)
     built = _assemble({"all": [examples]}, settings, test)
     if settings.keep_copies:
         return built

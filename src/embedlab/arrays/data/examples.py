@@ -1,7 +1,8 @@
 """The examples of one input file, before their labels are encoded and they are split."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,13 @@ class Examples:
         if self.lines is None:
             return located(f"row {index} (counted from 0): {message}", self.path)
         return located(message, self.path, self.lines[index])
+
+    def take(self, rows: NDArray[np.bool_]) -> "Examples":
+        """Return the examples that the mask `rows` marks. They must be named vectors."""
+        assert self.lines and self.names
+        labels = {name: list(compress(cells, rows)) for name, cells in self.labels.items()}
+        lines, names = list(compress(self.lines, rows)), list(compress(self.names, rows))
+        return replace(self, features=self.features[rows], labels=labels, lines=lines, names=names)
 
     def feature_name(self, index: int) -> str:
         """Return what to call the feature `index` in a message."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import median
 
-from embedlab.errors import suggest
+from embedlab.errors import EmbedlabError, suggest
 from embedlab.io.documents.settings import NO_COLUMN, DocumentSettings
 from embedlab.io.tables import Table, column_key
 
@@ -43,19 +43,19 @@ def is_header(keys: list[str], settings: DocumentSettings) -> bool:
         return not named.isdisjoint(keys)
     # A class may be called `question`, but its row then also has a text, which is longer.
     are_short = all(key.count("_") < _MAX_HEADER_WORDS for key in keys)
-    return are_short and any(key in _NAMES["text"] for key in keys)
+    return are_short and any(key in (*_NAMES["text"], "id", "label") for key in keys)
 
 
 def find_columns(table: Table, settings: DocumentSettings) -> Columns:
     """Return the columns that `settings` choose, or else those that the table shows."""
     texts = [_chosen(table, name, "text") for name in settings.text_columns or ()]
-    if not texts and (named := _named(table, "text", [])) is not None:
-        texts = [named]
-    is_recognised = bool(texts) and table.names is not None
-    if not texts:
-        texts = [_longest(table)]
-    if table.names is None and settings.header is None:
-        _refuse_unknown_header(table, texts[0])
+    texts = texts or [_text_column(table)]
+    is_recognised = bool(
+        table.keys and (settings.text_columns or table.keys[texts[0]] in _NAMES["text"])
+    )
+    may_hide_header = table.names is None and settings.header is None
+    if may_hide_header and may_have_header(table, texts[0]):
+        raise _header_error(table)
     found: dict[str, int | None] = {}
     for role in ("id", "label"):
         if name := getattr(settings, _SETTINGS[role]):
@@ -68,6 +68,8 @@ def find_columns(table: Table, settings: DocumentSettings) -> Columns:
     if is_open and not is_recognised and table.width == 2 and len(texts) == 1:
         other = 1 - texts[0]
         found[_role_of(table, other)] = other
+    if may_hide_header and found["label"] is not None and _has_lone_label(table, found["label"]):
+        raise _header_error(table)
     return Columns(texts, **found)
 
 
@@ -95,15 +97,23 @@ def _named(table: Table, role: str, taken: list[int | None]) -> int | None:
     return None
 
 
-def _longest(table: Table) -> int:
-    """Return the column of texts in a table of one or two columns whose names do not say."""
-    if table.width == 1:
-        return 0
-    if table.width == 2:
-        first, second = (median(map(len, _cells(table, index))) for index in range(2))
-        if max(first, second) >= 2 * min(first, second) + 2:
-            return int(second > first)
-    remedy = "Set `text_columns`, or set `lines` to true if each line is one text."
+def _text_column(table: Table) -> int:
+    """Return the column that is named for texts, or else the longer of at most two."""
+    lengths = [median(map(len, _cells(table, index))) for index in range(table.width)]
+    longest, named = lengths.index(max(lengths)), _named(table, "text", [])
+    keys = table.keys or [""] * table.width
+    if named is not None:
+        # A `title` is not the text beside an `article`, and a class may be called `question`.
+        if keys[named] == "text" or lengths[longest] < 2 * lengths[named] + 2:
+            return named
+    elif keys[longest] not in (*_NAMES["id"], *_NAMES["label"]):
+        is_much_longer = lengths[longest] >= 2 * min(lengths) + 2
+        if table.width == 1 or (table.width == 2 and is_much_longer):
+            return longest
+    remedy = (
+        "Set `text_columns`, and `header` if the first row was misjudged. If each line is one "
+        "text, set `lines` to true."
+    )
     raise table.refuse("it is not clear which column holds the texts.", remedy)
 
 
@@ -118,11 +128,22 @@ def _role_of(table: Table, index: int) -> str:
     raise table.refuse(problem, f"Set `id_column` or `label_column` to {index + 1}.")
 
 
-def _refuse_unknown_header(table: Table, text_column: int) -> None:
-    """Raise an error if the first row has a mere name where the others have sentences."""
-    first, *others = (len(cell.split()) for cell in _cells(table, text_column))
-    if others and first <= 2 and median(others) > 2 * first + 1:
-        raise table.refuse("the first row may be a header.", "Set `header` to true or false.")
+def may_have_header(table: Table, text_column: int) -> bool:
+    """Return whether the first row has a mere name where the others have sentences."""
+    first, *others = _cells(table, text_column)
+    if not others or len(first.split()) > 2:
+        return False
+    return median(map(len, others)) > 2 * len(first)
+
+
+def _has_lone_label(table: Table, index: int) -> bool:
+    """Return whether the labels repeat, except for that of the first row."""
+    labels = _cells(table, index)
+    return len(labels) > 2 * len(set(labels)) and labels.count(labels[0]) == 1
+
+
+def _header_error(table: Table) -> EmbedlabError:
+    return table.refuse("the first row may be a header.", "Set `header` to true or false.")
 
 
 def _cells(table: Table, index: int) -> list[str]:

@@ -155,6 +155,10 @@ def _open(path: Path, settings: DocumentSettings) -> _File:
         return _open(path, settings.model_copy(update={"separator": "tab"}))  # Texts have spaces.
     if not table.first_rows:
         raise EmbedlabError("there is no text in this.", path)
+    is_unexplained = table.names is None and not settings.describes_table
+    if is_unexplained and table.separator == "comma" and _commas_are_prose(path, settings):
+        remedy = "If each line is one text, set `lines` to true. Otherwise set `header` to false."
+        raise table.refuse("the commas may belong to the texts.", remedy)
     return _File(path, settings.encoding, table, find_columns(table, settings))
 
 
@@ -182,6 +186,12 @@ def _sole_column_separator(path: Path, settings: DocumentSettings) -> str | None
         if not re.search(r"[\t,;| ]", line) and is_header([column_key(line)], settings):
             return "comma"
     return None
+
+
+def _commas_are_prose(path: Path, settings: DocumentSettings) -> bool:
+    """Return whether the first lines have commas, and a space after each."""
+    start = "\n".join(_first_lines(path, settings))
+    return start.count(",") == start.count(", ") > 0
 
 
 def _first_lines(path: Path, settings: DocumentSettings) -> list[str]:

@@ -14,6 +14,7 @@ from embedlab.artifacts.manifest import kind_of
 from embedlab.encoders.encoder import Encoder
 from embedlab.errors import EmbedlabError
 from embedlab.io.documents.reading import Documents
+from embedlab.io.documents.settings import NO_COLUMN
 from embedlab.io.npy_files import read_array
 from embedlab.io.spreadsheets import write_csv
 from embedlab.io.tables import column_key, open_table
@@ -67,9 +68,11 @@ def _read(
     classifier: Classifier, source: Path, settings: ArraysPredictSettings, reporter: Reporter
 ) -> tuple[Iterable[_Row], Iterator[NDArray[Any]]]:
     """Return what identifies each example of `source`, and their features in blocks of rows."""
-    holds_vectors = kind_of(source) == kinds.VECTORS or source.name.endswith(_VECTOR_ENDINGS)
+    holds_vectors = kind_of(source) in (kinds.VECTORS, kinds.QUANTISED) or source.name.endswith(
+        _VECTOR_ENDINGS
+    )
     if classifier.encoder and not holds_vectors:
-        documents = Documents([source], settings)
+        documents = Documents([source], settings.model_copy(update={"label_column": NO_COLUMN}))
         texts = (document.text for document in documents)
         encoded = classifier.encoder.stream(
             texts, documents.count, device=settings.device, reporter=reporter

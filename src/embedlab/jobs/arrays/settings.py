@@ -14,6 +14,6 @@ class ArraysProbeSettings(RegistrySettings, ProbeSettings):
 class ArraysPredictSettings(DocumentSettings):
     """The settings of `arrays predict`."""
 
-    text: str | None = setting(None, "Classify this one text, in place of a file.", min_length=1)
+    text: str | None = setting(None, "Classify this one text, in place of a file.", pattern=r"\S")
     top: int = setting(3, "List the probabilities of this many classes for each row.", ge=1)
     device: EncoderDevice = "cpu"

@@ -10,11 +10,10 @@ from typing import Any
 from embedlab.artifacts import kinds
 from embedlab.encoders.encoder import Encoder
 from embedlab.errors import EmbedlabError, located
-from embedlab.io.documents.reading import Documents
-from embedlab.io.documents.settings import DocumentSettings
 from embedlab.io.label_arrays import Names, text_array
 from embedlab.io.label_lists import read_labels
 from embedlab.io.spreadsheets import write_csv
+from embedlab.io.text import read_lines
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import numbered, on_disk
 from embedlab.jobs.runtime.job import running
@@ -87,8 +86,9 @@ def _new_texts(ids: Sequence[str], label: str | None, settings: SimilarSettings)
         return []
     if settings.queries:
         with on_disk(settings.queries) as local:
-            documents = Documents([local], DocumentSettings(encoding=settings.encoding))
-            texts = [document.text for document in documents]
+            texts = list(filter(None, map(str.strip, read_lines(local, settings.encoding))))
+        if texts and texts[0].casefold() in ("id", "label", "text", "query"):
+            del texts[0]  # This is a header.
     else:
         texts = [label] if label and label.strip() else []
     index = LabelIndex(ids)
@@ -98,6 +98,8 @@ def _new_texts(ids: Sequence[str], label: str | None, settings: SimilarSettings)
             f"some queries are ids, and {unknown[0]!r} is not. Set `as_text` to true or false."
         )
         raise EmbedlabError(message, settings.queries)
+    if settings.as_text is None and unknown and len(unknown[0].split()) == 1:
+        log.info(f"{unknown[0]!r} is not the id of a text, so it is searched for as a text.")
     return texts if settings.as_text or unknown else []
 
 

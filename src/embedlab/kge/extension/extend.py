@@ -10,7 +10,7 @@ from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
 from embedlab.kge.data.graph import SPLITS, Graph
 from embedlab.kge.data.prepare import read_whole_graph
-from embedlab.kge.data.triples import Triples, distinct, is_among, renumber
+from embedlab.kge.data.triples import Triples, distinct, is_among, renumber, reverse_triples
 from embedlab.kge.extension import new_labels
 from embedlab.kge.extension.new_embeddings import extended_weights
 from embedlab.kge.settings import ExtendSettings, PrepareSettings
@@ -51,16 +51,21 @@ def extend(
         )
     grown = _with_facts_of(model, graph) if graph else model
     labels = new_labels.with_new_texts(grown.labels, first_new, settings, bool(text), profile)
-    new_labels.refuse_names_as_labels(model.labels, labels.entities[first_new:])
+    new_labels.check_for_duplicates(model.labels, labels.entities[first_new:])
     new_labels.warn_of_missing_types(labels, first_new)
     new_facts = grown.learnt[-1] if graph else model.held_out[:0]
+    without_facts = np.setdiff1d(np.arange(first_new, len(labels.entities)), new_facts[:, ::2])
     counts: Metrics = {
         "entities": len(labels.entities) - first_new,
-        "entities_without_facts": len(labels.entities) - len(grown.labels.entities),
+        "entities_without_facts": len(without_facts),
         "facts": len(new_facts),
     }
     if not counts["entities"] and not len(new_facts):
         log.warning("Nothing was added, since the model already has all of these.")
+    elif counts["entities"]:
+        log.info(f"The new entities begin with {labels.entities[first_new : first_new + 5]}.")
+    if settings.descriptions and not text:
+        log.info("Descriptions add no entities, as the model was not reranked with an `encoder`.")
 
     if reranker:
         if text:
@@ -69,6 +74,12 @@ def extend(
         rules = reranker.rules.for_more_entities(first_new, len(labels.entities))
         reranker = replace(reranker, rules=rules, text=text)
     texts = text.vectors if text else None
+    untrained = without_facts[~texts.has_text[without_facts]] if texts else without_facts
+    if len(untrained):
+        log.warning(
+            f"{len(untrained):,} new entities, such as {labels.entities[int(untrained[0])]!r}, are "
+            "only in held-out facts. Their embeddings are random, and so are their answers."
+        )
     weights = extended_weights(model, labels, new_facts, texts, settings, reporter)
     metrics = prefixed("extend", counts)
     return replace(grown, weights=weights, labels=labels, reranker=reranker, metrics=metrics)
@@ -89,12 +100,15 @@ def _with_facts_of(model: TrainedModel, graph: Graph) -> TrainedModel:
     """
     relation_ids = new_labels.relation_ids(model.labels, graph.labels)
     labels, entity_ids = new_labels.with_entities_of(model.labels, graph.labels)
+    symmetric = [labels.relation(name) for name in model.symmetric]
 
     def unknown(triples: Triples) -> Triples:
         triples = renumber(triples, entity_ids, relation_ids)
+        triples = np.concatenate([triples, reverse_triples([triples], symmetric)])
         return triples[~is_among(triples, *model.facts)]
 
     train, valid, test = (unknown(graph.split(name)) for name in SPLITS)
+    valid, test = (part[~is_among(part, train)] for part in (valid, test))
     false_facts = {
         name: triples[~is_among(triples, train, valid, test)]
         for name, triples in model.false_facts.items()

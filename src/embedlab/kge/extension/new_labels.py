@@ -2,10 +2,12 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
 from embedlab.errors import EmbedlabError
 from embedlab.io.label_arrays import Names, text_array
@@ -85,19 +87,31 @@ def with_new_texts(
     )
 
 
-def refuse_names_as_labels(old: Labels, new_labels: list[str]) -> None:
-    """Refuse new labels that are mostly the names of known entities, and warn of a few.
+def check_for_duplicates(old: Labels, new_labels: list[str]) -> None:
+    """Point out new labels that may be old entities, by their names or in another spelling.
 
-    Facts that were written with names would otherwise add a twin of each entity.
+    If most are names, the facts were written with names, and they are refused.
     """
-    twins = [label for label in new_labels if old.names.find(label)]
-    if not twins:
-        return
-    known = old.entities[old.names.find(twins[0])[0]]
-    problem = f"{twins[0]!r} is not a label of the model, but is the name of {known!r}"
-    if 2 * len(twins) >= len(new_labels):
-        raise EmbedlabError(f"{problem}. Write the facts with labels, and not with names.")
-    log.warning(f"{problem}. It becomes a new entity, as do all {len(twins):,} such labels.")
+    named = {label: found[0] for label in new_labels if (found := old.names.find(label))}
+    if named and 2 * len(named) >= len(new_labels):
+        label, entity = next(iter(named.items()))
+        raise EmbedlabError(
+            f"{label!r} is not a label of the model, but is the name of {old.entities[entity]!r}. "
+            "Write the facts with labels, and not with names."
+        )
+    ids = Names(_letters(old.entities.array)).ids(Names(_letters(text_array(new_labels))))
+    alike = named | {label: int(id) for label, id in zip(new_labels, ids, strict=True) if id >= 0}
+    if alike:
+        label, entity = next(iter(alike.items()))
+        log.warning(
+            f"{len(alike):,} new entities may be old ones, written in another way. For example, "
+            f"{label!r} was added beside {old.entities[entity]!r}."
+        )
+
+
+def _letters(labels: Any) -> Any:
+    """Return the Arrow strings `labels` in lower case, without spaces and underscores."""
+    return compute.replace_substring_regex(compute.utf8_lower(labels), r"[\s_]", "")
 
 
 def warn_of_missing_types(labels: Labels, first_new: int) -> None:

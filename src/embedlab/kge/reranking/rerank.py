@@ -48,7 +48,8 @@ def rerank(
 ) -> TrainedModel:
     """Return `model` with rules from the training split, a ranker, and new probabilities.
 
-    With the setting `encoder`, the entities' descriptions or names are evidence too.
+    With the setting `encoder`, the entities' descriptions or names are evidence too. A model that
+    already has an encoder keeps it.
 
     The ranker is fitted on the validation split, and kept only if it beats the embedding in
     cross-validation. The test split is never looked at. The result's `metrics` say what was mined,
@@ -57,7 +58,7 @@ def rerank(
     settings = settings or RerankSettings()
     model, valid = _with_facts_of(model, graph)
     known = KnownFacts(model.labels, model.learnt)
-    text, counts = _text_model(known, settings, reporter)
+    text, counts = _text_model(model, known, settings, reporter)
     rules = RuleSet.mine(known.adjacency, settings.budget, reporter=reporter)
     scorer = Scorer(engine_for(model.weights, None))
     reranker = Reranker(rules, text, None, _holds_out_links(known, valid), valid)
@@ -96,12 +97,15 @@ def rerank(
 
 
 def _text_model(
-    known: KnownFacts, settings: RerankSettings, reporter: Reporter
+    model: TrainedModel, known: KnownFacts, settings: RerankSettings, reporter: Reporter
 ) -> tuple[TextModel | None, Metrics]:
     """Encode the entities' texts and train a head on them, if there is an encoder."""
-    if settings.encoder is None:
+    if settings.encoder:
+        encoder = Encoder.open(settings.encoder, prompt=settings.prompt)
+    elif model.texts:
+        encoder = model.texts.encoder
+    else:
         return None, {}
-    encoder = Encoder.open(settings.encoder, prompt=settings.prompt)
     vectors, counts = TextVectors.of(known.labels, encoder, settings.device, reporter)
     return TextModel(vectors, train_head(vectors.matrix, known.adjacency, reporter)), counts
 

@@ -134,6 +134,7 @@ def train_on_ranks(
         graph.false_facts,
         retracted,
         calibration,
+        symmetric=graph.symmetric,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pyarrow import compute
 
 from embedlab.errors import EmbedlabError
+from embedlab.io.documents.columns import may_have_header
 from embedlab.io.label_arrays import text_array
 from embedlab.io.label_lists import LABEL_HEADERS
 from embedlab.io.profile import Profile
@@ -45,6 +46,9 @@ def with_text_files(labels: Labels, settings: DetailSettings, profile: Profile) 
 def described_labels(path: Path, labels: Labels, encoding: str) -> Any:
     """Return the distinct labels that have a text in a file of descriptions, as Arrow strings."""
     table, *columns = _open(path, "description", labels, encoding)
+    if table.names is None and table.first_rows and may_have_header(table, columns[1]):
+        remedy = "Give the file the header `id` and `description`."
+        raise table.refuse("the first row may be a header, or a new entity.", remedy)
     _, cells, texts = table.whole_columns(*columns)
     described = cells.filter(~is_blank(cells) & ~is_blank(texts)).to_pylist()
     return text_array(dict.fromkeys(map(label_text, described)))
@@ -91,7 +95,8 @@ def _read_texts(
         problem = "the column of labels holds none of the graph's labels."
         raise table.refuse(problem, f"Give the columns the header `id` and `{kind}`.", roles)
     table.record(profile, roles)
-    profile.add_change(len(unknown), f"{kind}s were left out, because no fact has their label")
+    has_text = ~is_blank(texts)[unknown]
+    profile.add_change(has_text.sum(), f"{kind}s were left out, because no fact has their label")
     known = np.flatnonzero(entity_ids >= 0)
     repeats = len(known) - len(np.unique(entity_ids[known]))
     profile.add_change(repeats, f"{kind}s were left out, because their entity already has one")

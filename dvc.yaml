@@ -131,6 +131,38 @@ stages:
         - reports/taggers/${key}/curves:
             x: epoch
 
+  students:
+    foreach: ${students}
+    do:
+      cmd: embedlab tagger distil --params students.${key} --out models/taggers/${key} --report reports/taggers/${key}
+      deps:
+        - models/taggers/${item.teacher}
+        - data/corpora/${item.corpus}
+        - ${item.path}
+        - src/embedlab
+      params:
+        - students.${key}
+      outs:
+        - models/taggers/${key}
+      metrics:
+        - reports/taggers/${key}/metrics.json
+      plots:
+        - reports/taggers/${key}/curves:
+            x: epoch
+
+  tagged:
+    foreach: ${tagged}
+    do:
+      cmd: embedlab tagger tag --params tagged.${key} --out exports/tagged/${key}
+      deps:
+        - models/taggers/${item.model}
+        - ${item.path}
+        - src/embedlab
+      params:
+        - tagged.${key}
+      outs:
+        - exports/tagged/${key}
+
   records:
     foreach: ${records}
     do:

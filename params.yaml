@@ -60,6 +60,10 @@ taggers:
     corpus: turkish
     epochs: 5
 
+students: {}
+
+tagged: {}
+
 records:
   turkish:
     path: data/corpora/turkish

@@ -66,6 +66,25 @@ def minilm():
 
 
 @pytest.fixture(scope="session")
+def tiny(minilm, tmp_path_factory):
+    """Return a folder with a plain transformer of random weights, and a real tokenizer."""
+    import torch
+    import transformers
+
+    from embedlab import Encoder
+
+    folder = tmp_path_factory.mktemp("tiny")
+    sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 64}
+    config = transformers.BertConfig(num_hidden_layers=1, max_position_embeddings=64, **sizes)
+    torch.manual_seed(0)
+    transformers.BertModel(config).save_pretrained(folder)
+    transformers.AutoTokenizer.from_pretrained(Encoder.open(minilm).files.folder).save_pretrained(
+        folder
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
     """Create an empty MLflow store once. That takes seconds, so tests copy this one."""
     from mlflow import MlflowClient

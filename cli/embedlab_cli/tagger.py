@@ -11,7 +11,12 @@ import typer
 
 from embedlab.io.text import STANDARD_INPUT
 from embedlab.jobs.runtime.call import Result
-from embedlab.jobs.tagger.settings import TaggerEvaluateSettings, TaggerTrainSettings
+from embedlab.jobs.tagger.settings import (
+    TaggerDistilSettings,
+    TaggerEvaluateSettings,
+    TaggerSuggestSettings,
+    TaggerTrainSettings,
+)
 from embedlab.tagger.settings import PrepareSettings, TagSettings
 from embedlab_cli.command import Out, Request, job_command
 
@@ -20,7 +25,9 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-Model = Annotated[Path, typer.Argument(help="A model's folder, or runs:/RUN_ID/model.")]
+_MODEL_HELP = "A model's folder, or runs:/RUN_ID/model."
+_TEXTS_HELP = "Unlabelled documents: JSON lines, CSV, Parquet, or plain text with one on each line."
+Model = Annotated[Path, typer.Argument(help=_MODEL_HELP)]
 Sources = Annotated[
     list[Path] | None,
     typer.Argument(help="CoNLL-U, column or spaCy JSON files, or a folder of them."),
@@ -46,12 +53,15 @@ def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: O
     TaggerTrainSettings,
     section="taggers",
     flags=[
+        *("encoder", "init_from"),
         *("layers", "dim", "epochs", "max_seconds", "learning_rate", "gold_preproc", "augment"),
         *("vectors", "device", "seed", "register_as", *_READING_FLAGS),
     ],
 )
 def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: Out) -> Result:
     """Train a tagger, then score it on dev and test.
+
+    With --encoder, a pretrained transformer is fine-tuned, which is slower and more accurate.
 
     Example: embedlab tagger train UD_English-EWT --out models/english
     """
@@ -70,6 +80,10 @@ def evaluate(
     request: Request[TaggerEvaluateSettings],
     model: Model,
     corpus: Annotated[list[Path], typer.Argument(help=_CORPUS_HELP)],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Write report.html, with the mistakes, to this folder."),
+    ] = None,
 ) -> Result:
     """Score a tagger on a corpus's dev and test splits.
 
@@ -77,36 +91,94 @@ def evaluate(
     """
     from embedlab.jobs.tagger.evaluate import evaluate
 
-    return evaluate(model, corpus, request.settings, request.call)
+    return evaluate(model, corpus, out, request.settings, request.call)
 
 
-@job_command(app, TagSettings, section=None, flags=["keep_gold", "confidence", *_READING_FLAGS])
+@job_command(
+    app,
+    TagSettings,
+    section="tagged",
+    flags=["to", "keep_gold", "confidence", "text_column", *_READING_FLAGS],
+)
 def tag(
     request: Request[TagSettings],
-    model: Model,
+    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
     file: Annotated[
         Path | None, typer.Argument(help="The file to tag. The default is standard input.")
     ] = None,
     *,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Write tagged.conllu to this folder, and record a run."),
+        typer.Option(metavar="DIR", help="Write the result to this folder, and record a run."),
     ] = None,
 ) -> Result | None:
     """Tag running text, CoNLL-U, columns or tokenised lines, and print CoNLL-U.
 
-    The input is running text, unless --format or the name of FILE says otherwise.
+    The input is running text, unless --format or the name of FILE says otherwise. With --to jsonl,
+    print each document's entities by character offset, with their probabilities.
 
     Example: echo "The dog barks." | embedlab tagger tag models/english
     """
     from embedlab.jobs.tagger.tag import tag, tagged_text
 
+    model = request.input("model", model)
+    file = file or next(iter(request.entry_inputs.get("path", ())), None)
     source = file if file and file != Path("-") else STANDARD_INPUT
     if out:
         return tag(model, source, out, request.settings, request.call)
     if request.as_json or request.call.report:
         raise typer.BadParameter("--json and --report describe a run, so they need --out.")
     for text in tagged_text(model, source, request.settings):
-        sys.stdout.buffer.write(text.encode())  # CoNLL-U is UTF-8 in any locale
+        sys.stdout.buffer.write(text.encode())  # The output is UTF-8 in any locale
         sys.stdout.buffer.flush()
     return None
+
+
+@job_command(
+    app,
+    TaggerDistilSettings,
+    section="students",
+    flags=["epochs", "dim", "seed", "register_as", "text_column", *_READING_FLAGS],
+)
+def distil(
+    request: Request[TaggerDistilSettings],
+    teacher: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    texts: Annotated[list[Path] | None, typer.Argument(help=_TEXTS_HELP)] = None,
+    corpus: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="The gold corpus. The default is the teacher's own."),
+    ] = None,
+    *,
+    out: Out,
+) -> Result:
+    """Train the fast tagger from a fine-tuned one, on unlabelled text and the gold corpus.
+
+    Example: embedlab tagger distil models/accurate abstracts.jsonl --out models/fast
+    """
+    from embedlab.jobs.tagger.distil import distil
+
+    inputs = request.input("teacher", teacher), request.inputs("path", texts)
+    gold = corpus or request.entry_inputs.get("corpus", [])
+    return distil(*inputs, gold, out, request.settings, request.call)
+
+
+@job_command(
+    app,
+    TaggerSuggestSettings,
+    section=None,
+    flags=["count", "text_column", "encoding"],
+    aliases={"count": ["-n"]},
+)
+def suggest(
+    request: Request[TaggerSuggestSettings],
+    model: Model,
+    texts: Annotated[list[Path], typer.Argument(help=_TEXTS_HELP)],
+    out: Out = Path("suggestions"),
+) -> Result:
+    """Choose the documents that are most worth labelling, for doccano or Label Studio.
+
+    Example: embedlab tagger suggest models/diseases abstracts.jsonl -n 50
+    """
+    from embedlab.jobs.tagger.suggest import suggest
+
+    return suggest(model, texts, out, request.settings, request.call)

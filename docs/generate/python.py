@@ -42,9 +42,12 @@ MEMBERS = {
     "records.SubwordEncoder": "load encode decode decode_words",
     "records.TokenEncoder": "load encode decode decode_words",
     "tagger.Corpus": "__init__ train dev test save",
+    "tagger.Entity": "start end label text score",
+    "tagger.Suggestion": "index text entities words",
     "tagger.Example": "__init__ words tags paragraph layer with_tags onto",
     "tagger.Scores": "metrics by_label",
-    "tagger.Tagger": "labels settings metrics tag tag_many annotate complete vectors save",
+    "tagger.Tagger": "labels settings metrics tag tag_many annotate entities entities_many "
+    "complete vectors save",
 }
 """The public members of each class."""
 

@@ -5,15 +5,14 @@ import json
 from docs.generate.markdown import table
 from embedlab.jobs.arrays.settings import ArraysPredictSettings
 from embedlab.jobs.kge.settings import KgeEvaluateSettings
-from embedlab.jobs.tagger.settings import TaggerEvaluateSettings
+from embedlab.jobs.tagger.settings import TaggerEvaluateSettings, TaggerSuggestSettings
 from embedlab.pipeline.sections import SECTIONS
-from embedlab.tagger.settings import TagSettings
 from embedlab.vectors.settings import SimilarSettings
 
 SCHEMAS = {name: section.settings for name, section in SECTIONS.items()} | {
     "kge evaluate": KgeEvaluateSettings,
     "tagger evaluate": TaggerEvaluateSettings,
-    "tagger tag": TagSettings,
+    "tagger suggest": TaggerSuggestSettings,
     "vectors similar": SimilarSettings,
     "arrays predict": ArraysPredictSettings,
 }

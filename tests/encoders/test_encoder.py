@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from embedlab import EmbedlabError, Encoder
-from embedlab.encoders import network
+from embedlab.encoders import batching
 from embedlab.encoders.int16_linear import Int16Linear
 from embedlab.jit.simd import MULTIPLIES_PAIRS
 
@@ -32,22 +32,6 @@ def by_sentence_transformers(model, texts=TEXTS, **options):
     return SentenceTransformer(str(model), device="cpu").encode(texts, **options)
 
 
-@pytest.fixture(scope="session")
-def tiny(minilm, tmp_path_factory):
-    """Return a folder with a plain transformer of random weights, and a real tokenizer."""
-    import transformers
-
-    folder = tmp_path_factory.mktemp("tiny")
-    sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 64}
-    config = transformers.BertConfig(num_hidden_layers=1, max_position_embeddings=64, **sizes)
-    torch.manual_seed(0)
-    transformers.BertModel(config).save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(Encoder.open(minilm).files.folder).save_pretrained(
-        folder
-    )
-    return folder
-
-
 def test_a_real_model(minilm, caplog):
     encoder = Encoder.open(minilm)
     encoded = encoder.encode(TEXTS, cache=False)
@@ -59,7 +43,7 @@ def test_a_real_model(minilm, caplog):
 
 
 def test_many_texts_on_two_cores(minilm, two_threads, monkeypatch):
-    monkeypatch.setattr(network, "_TOKENS_PER_CORE", 100)
+    monkeypatch.setattr(batching, "_TOKENS_PER_CORE", 100)
     texts = [f"{number} green bottles " + "fall " * (number % 9) for number in range(60)]
     found = Encoder.open(minilm).encode(texts, cache=False).vectors
     assert (found * by_sentence_transformers(minilm, texts)).sum(axis=1).min() > 0.9999

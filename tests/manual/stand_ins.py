@@ -10,6 +10,7 @@ import torch
 from embedlab import Vectors, vectors
 from tests.arrays.folders import blobs
 from tests.kge.graphs import write_dglke
+from tests.tagger.corpora import documents, write_jsonl
 from tests.tagger.treebanks import treebank, write_treebank
 
 QUICKLY = "--dim 8 --epochs 2"
@@ -81,6 +82,10 @@ def tickets(path):
     path.write_text("label,text\n" + "".join(rows))
 
 
+def annotated(count, seed):
+    return lambda path: write_jsonl(path, documents(count, seed=seed))
+
+
 DRUGS = triples(("aspirin", "treats", "pain"), ("a", "r", "b"))
 STAND_INS = {
     "my.tsv": DRUGS,
@@ -99,6 +104,9 @@ STAND_INS = {
     "models/kge/rotate": f"kge train data/graphs/hpo --model rotate {QUICKLY}",
     "ckpts/RotatE_my_0": dglke_checkpoint,
     "my.conllu": text(treebank(12)),
+    "doccano.jsonl": annotated(12, seed=0),
+    "more.jsonl": annotated(4, seed=1),
+    "notes.jsonl": annotated(6, seed=2),
     "UD_English-EWT": small_treebank,
     "cc.en.300.vec": word_vectors,
     "words.vec": word_vectors,

@@ -1,5 +1,6 @@
 """A toy language for tests. `duck` is a noun or a verb, and only its neighbours say which."""
 
+import json
 import random
 
 from embedlab.tagger import Corpus, Example, PrepareSettings
@@ -70,3 +71,24 @@ def write_splits(folder, corpus):
 def is_valid_bio(tags):
     pairs = zip(["O", *tags], tags, strict=False)
     return all(tag[0] != "I" or before[1:] == tag[1:] for before, tag in pairs)
+
+
+def documents(count, seed=0):
+    """Return texts of two sentences each, with their entities by offset, as doccano has them."""
+    rng, found = random.Random(seed), []
+    for number in range(count):
+        text, label = f"Note {seed}{number}. ", []
+        for example in (sentence(rng), sentence(rng)):
+            for word, tag in zip(example.words, example.tags["ner"], strict=True):
+                if tag[0] == "B":
+                    label.append([len(text), None, tag[2:]])
+                text += word
+                if tag != "O":
+                    label[-1][1] = len(text)
+                text += " "
+        found.append({"id": f"d{seed}-{number}", "text": text, "label": label})
+    return found
+
+
+def write_jsonl(path, records):
+    return write(path, "".join(json.dumps(record) + "\n" for record in records))

@@ -167,7 +167,7 @@ class Encoder:
     @property
     def provenance(self) -> dict[str, str]:
         """The model's name and revision, as manifests and runs record them."""
-        return {"encoder_name": self.files.name, "encoder_revision": self.files.revision}
+        return self.files.provenance
 
     def save(self, folder: Path) -> None:
         """Copy the encoder into an existing output folder, which can then encode offline."""

@@ -65,6 +65,11 @@ class ModelFiles:
         _require_weights(folder, name)
         return cls(folder, name, revision=folder.name)
 
+    @property
+    def provenance(self) -> dict[str, str]:
+        """The model's name and revision, as manifests and runs record them."""
+        return {"encoder_name": self.name, "encoder_revision": self.revision}
+
     def copy_to(self, folder: Path) -> None:
         """Copy the files that loading needs into `folder`."""
         for name in _needed_files(self.folder):

@@ -1,7 +1,6 @@
 """Compute the vectors of texts, in batches of equal length, on every core or on a GPU."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,18 +8,16 @@ import torch
 from numpy.typing import NDArray
 from pydantic import BaseModel, PositiveInt
 
+from embedlab.encoders.batching import (
+    Positions,
+    has_work_for_each_core,
+    length_batches,
+    on_every_core,
+)
 from embedlab.encoders.files import ModelFiles
 from embedlab.encoders.pooling import Pooling
 from embedlab.encoders.transformer import Transformer
 from embedlab.io.json_files import read_json
-
-_CPU_BATCH_TOKENS, _GPU_BATCH_TOKENS = 1024, 32_768
-"""On a CPU, a batch is small so that its activations stay in the core's cache."""
-_TOKENS_PER_CORE = 4 * _CPU_BATCH_TOKENS
-_MAX_PADDING = {"cpu": 1.05, "gpu": 1.5}
-"""The longest text of a batch is at most this many times as long as the shortest."""
-
-_Positions = NDArray[np.intp]
 
 
 class _InputConfig(BaseModel):
@@ -50,20 +47,19 @@ class TextNetwork:
         token_ids, is_truncated = self._tokenise([prompt + text for text in texts])
         prompt_tokens = self._count_prompt_tokens(prompt)
         lengths = np.array([len(ids) for ids in token_ids])
-        batches = _batches(lengths, self._device)
-        has_work_for_each_core = lengths.sum() >= _TOKENS_PER_CORE * torch.get_num_threads()
-        in_bulk = self._device.type == "cpu" and has_work_for_each_core
+        batches = length_batches(lengths, self._device)
+        in_bulk = has_work_for_each_core(lengths, self._device)
         network = self._bulk_network if in_bulk else self._transformer.network
 
         @torch.inference_mode()
-        def vectors_of(batch: _Positions) -> NDArray[np.float32]:
+        def vectors_of(batch: Positions) -> NDArray[np.float32]:
             padded = self._transformer.padded([token_ids[position] for position in batch])
             ids, mask = (tensor.to(self._device) for tensor in padded)
             tokens = network(input_ids=ids, attention_mask=mask).last_hidden_state
             return np.asarray(self._pooling(tokens, mask, prompt_tokens).cpu().numpy())
 
         parts, done = [], 0
-        results = _on_every_core(vectors_of, batches) if in_bulk else map(vectors_of, batches)
+        results = on_every_core(vectors_of, batches) if in_bulk else map(vectors_of, batches)
         for part in results:
             parts.append(part)
             done += len(part)
@@ -100,36 +96,3 @@ class TextNetwork:
             return 0
         (ids,) = self._token_ids([prompt], self._max_tokens)
         return len(ids) - (ids[-1] in self._transformer.tokenizer.all_special_ids)
-
-
-def _batches(lengths: NDArray[np.int64], device: torch.device) -> list[_Positions]:
-    """Group the texts by their `lengths` in tokens, so that little is spent on padding."""
-    on_cpu = device.type == "cpu"
-    budget = _CPU_BATCH_TOKENS if on_cpu else _GPU_BATCH_TOKENS
-    padding = _MAX_PADDING["cpu" if on_cpu else "gpu"]
-    order = np.argsort(-lengths, kind="stable")
-    batches = []
-    while len(order):
-        longest = lengths[order[0]]
-        batch = order[: max(budget // longest, 1)]
-        batches.append(batch[lengths[batch] * padding >= longest])
-        order = order[len(batches[-1]) :]
-    return batches
-
-
-def _on_every_core(
-    function: Callable[[_Positions], NDArray[np.float32]],
-    batches: list[_Positions],
-) -> Iterator[NDArray[np.float32]]:
-    """Yield the result for each batch, in order.
-
-    Each core takes whole batches. That is faster than dividing every operation among the cores,
-    which then wait for each other hundreds of times in a batch.
-    """
-    threads = torch.get_num_threads()
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        yield from pool.map(function, batches)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)  # The workers also changed the default for new threads.

@@ -25,10 +25,21 @@ ENCODER_HELP = (
 )
 
 
-class EncoderSettings(Settings):
-    """The settings of every job that can encode text."""
+class EncoderChoice(Settings):
+    """A base class for the settings of every job that can use a pretrained encoder."""
 
     encoder: EncoderName | None = setting(None, ENCODER_HELP)
+
+    def files(self) -> dict[str, Path]:
+        files = super().files()
+        if self.encoder and os.path.isdir(self.encoder):  # noqa: PTH112  (never raises)
+            files["encoder"] = Path(self.encoder)
+        return files
+
+
+class EncoderSettings(EncoderChoice):
+    """The settings of every job that turns whole texts into vectors."""
+
     prompt: str | None = setting(
         None,
         "Put this before each text, such as 'passage: '. The default is the encoder's own prompt "
@@ -41,9 +52,3 @@ class EncoderSettings(Settings):
         if self.prompt is not None and self.encoder is None:
             raise ValueError("`prompt` applies only with an `encoder`.")
         return self
-
-    def files(self) -> dict[str, Path]:
-        files = super().files()
-        if self.encoder and os.path.isdir(self.encoder):  # noqa: PTH112  (never raises)
-            files["encoder"] = Path(self.encoder)
-        return files

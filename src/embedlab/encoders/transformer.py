@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 import transformers
+from safetensors.torch import save
 from transformers.utils import logging as transformers_logging
 
 from embedlab.encoders.files import ModelFiles
@@ -22,6 +24,7 @@ _UNSTATED_LIMIT = 512
 class Transformer:
     """A pretrained network that gives each token a vector, and its tokenizer."""
 
+    files: ModelFiles
     tokenizer: Any
     network: Any
     """The `transformers` model, in float32 and in evaluation mode."""
@@ -52,7 +55,15 @@ class Transformer:
             raise _unusable(files, "it has no tokenizer.json or vocabulary")
         if hasattr(network, "pooler"):
             network.pooler = None  # Only the tokens' vectors are used.
-        return cls(tokenizer, network.eval())
+        return cls(files, tokenizer, network.eval())
+
+    def save(self, folder: Path) -> None:
+        """Write the tokenizer and the current weights to a new folder, which `load` can read."""
+        self.tokenizer.save_pretrained(folder)
+        self.network.config.save_pretrained(folder)
+        # Tied weights must be copied apart. `save_file` would let only the owner read the file.
+        weights = {name: weight.clone() for name, weight in self.network.state_dict().items()}
+        (folder / "model.safetensors").write_bytes(save(weights, {"format": "pt"}))
 
     @property
     def max_tokens(self) -> int:

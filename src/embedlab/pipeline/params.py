@@ -150,7 +150,7 @@ class Params:
         """Return the paths of an entry's input, resolving a reference to another entry."""
         value = self._content[section][name].get(key)
         target = SECTIONS[section].inputs[key]
-        values = value if isinstance(value, list) and SECTIONS[section].several_paths else [value]
+        values = value if isinstance(value, list) and SECTIONS[section].takes_list(key) else [value]
         if not values or not all(isinstance(each, str) for each in values):
             what = SECTIONS[section].describe_input(key)
             problem = f"must be {what}" if value else f"is required: {what}"

@@ -83,11 +83,10 @@ def _entry_schema(section: Section, definitions: dict[str, Any]) -> dict[str, An
     """Return the schema of one entry of a section, and add the types it uses to `definitions`."""
     settings = section.settings.model_json_schema(schema_generator=_ShorthandSchemaGenerator)
     definitions |= settings.get("$defs", {})
-    accepted: dict[str, Any] = {"type": "string"}
-    if section.several_paths:
-        accepted = {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1}
+    one_or_several = {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1}
     inputs = {
-        key: {"description": section.describe_input(key).capitalize() + ".", **accepted}
+        key: {"description": section.describe_input(key).capitalize() + "."}
+        | (one_or_several if section.takes_list(key) else {"type": "string"})
         for key in section.inputs
     }
     return {

@@ -19,12 +19,13 @@ from embedlab.jobs.kge.settings import (
     KgeTrainSettings,
 )
 from embedlab.jobs.records.settings import RecordsBuildSettings
-from embedlab.jobs.tagger.settings import TaggerTrainSettings
+from embedlab.jobs.tagger.settings import TaggerDistilSettings, TaggerTrainSettings
 from embedlab.kge.settings import PrepareSettings
 from embedlab.project.samples import SAMPLES
 from embedlab.records.settings import InspectSettings
 from embedlab.settings import Settings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
+from embedlab.tagger.settings import TagSettings
 from embedlab.vectors.settings import EmbedSettings, ExtractSettings, QuantiseSettings
 
 # An entry's name becomes part of a shell command, so it must be safe there. DVC also fails on a
@@ -49,6 +50,10 @@ class Section:
     """The only names that an entry may have. If this is empty, any name is allowed."""
     several_paths: bool = False
     """Whether `path` may be a list, as it may where the section's command takes several."""
+
+    def takes_list(self, key: str) -> bool:
+        """Return whether the input `key` may be a list."""
+        return self.several_paths and key == "path"
 
     def describe_input(self, key: str) -> str:
         """Describe the value that an input key takes, for error messages and the schema."""
@@ -132,6 +137,21 @@ SECTIONS = {
         "models/taggers",
         "news: {corpus: news, epochs: 10}",
         {"corpus": "corpora"},
+    ),
+    "students": Section(
+        "Fast taggers, distilled from fine-tuned ones. Other entries name them like `taggers`.",
+        TaggerDistilSettings,
+        "models/taggers",
+        "fast: {teacher: news, corpus: news, path: data/unlabelled.jsonl}",
+        {"teacher": "taggers", "corpus": "corpora", "path": None},
+        several_paths=True,
+    ),
+    "tagged": Section(
+        "A file as a tagger tags it.",
+        TagSettings,
+        "exports/tagged",
+        "articles: {model: fast, path: data/unlabelled.jsonl, to: jsonl}",
+        {"model": "taggers", "path": None},
     ),
     "records": Section(
         "TFRecord shards, from a corpus or parallel text.",

@@ -75,7 +75,7 @@ def _tagger_signature(folder: Path) -> _Signature:
         loader="embedlab.serving.taggers",
         inputs={"text": "string"},
         outputs={"conllu": "string"},
-        params={"format": "", "keep_gold": False, "confidence": False},
+        params={"format": "", "keep_gold": False, "confidence": False, "to": "conllu"},
         example={"text": " ".join(words) or "word"},
     )
 

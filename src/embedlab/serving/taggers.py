@@ -10,6 +10,7 @@ import pandas as pd
 
 from embedlab.errors import EmbedlabError
 from embedlab.serving.requesting import answering, rows_of
+from embedlab.tagger.entities.documents import tagged_documents
 from embedlab.tagger.settings import TagSettings
 from embedlab.tagger.tagging import tag_text
 from embedlab.tagger.trained import Tagger, load
@@ -22,16 +23,20 @@ class ServedTagger:
         self._tagger = tagger
 
     def predict(self, model_input: pd.DataFrame, params: Mapping[str, Any]) -> pd.DataFrame:
-        """Tag each row's `text`, which is the content of a file, and return a `conllu` column."""
+        """Tag each row's `text`, and return a `conllu` column, or with `to: jsonl` its `spans`."""
         with answering():
             settings = TagSettings.parse({**params, "format": params["format"] or None})
-            rows = enumerate(rows_of(model_input), start=1)
-            tagged = [self._tag(number, row["text"], settings) for number, row in rows]
-            return pd.DataFrame({"conllu": tagged})
+            texts = [row["text"] for row in rows_of(model_input)]
+            for number, text in enumerate(texts, start=1):
+                if not isinstance(text, str):
+                    raise EmbedlabError(f"row {number} has no text.")
+            if settings.to == "jsonl":
+                documents = tagged_documents(self._tagger, (("", text) for text in texts))
+                return pd.DataFrame(list(documents), columns=["text", "spans"])
+            rows = enumerate(texts, start=1)
+            return pd.DataFrame({"conllu": [self._tag(*row, settings) for row in rows]})
 
-    def _tag(self, row: int, text: str | None, settings: TagSettings) -> str:
-        if not isinstance(text, str):
-            raise EmbedlabError(f"row {row} has no text.")
+    def _tag(self, row: int, text: str, settings: TagSettings) -> str:
         try:
             return "".join(sentence.text() for sentence in tag_text(self._tagger, text, settings))
         except EmbedlabError as error:

@@ -1,10 +1,14 @@
 from .data.corpus import Corpus as Corpus
 from .data.example import Example as Example
 from .data.prepare import read_corpus as read_corpus
+from .entities.entity import Entity as Entity
+from .entities.suggest import Suggestion as Suggestion
+from .entities.suggest import suggest as suggest
 from .evaluation.evaluate import evaluate as evaluate
 from .evaluation.scoring import Scores as Scores
 from .settings import PrepareSettings as PrepareSettings
 from .settings import TrainSettings as TrainSettings
 from .trained import Tagger as Tagger
 from .trained import load as load
+from .training.distil import distil as distil
 from .training.train import train as train

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import field_validator, model_validator
 
+from embedlab.encoders.settings import EncoderChoice
 from embedlab.errors import suggest
+from embedlab.io.documents.settings import NO_COLUMN, DocumentSettings
 from embedlab.plugins import is_plugin, plugin_file
 from embedlab.settings import (
     COMMA_LIST,
@@ -93,8 +95,8 @@ class ScoreSettings(Settings):
     )
 
 
-class TrainSettings(ScoreSettings, Schedule):
-    """These settings say how a tagger is trained."""
+class TrainSettings(EncoderChoice, ScoreSettings, Schedule):
+    """These settings say how a tagger is trained. An `encoder` brings its own defaults."""
 
     layers: Annotated[list[Layer] | None, COMMA_LIST] = setting(
         None,
@@ -137,6 +139,14 @@ class TrainSettings(ScoreSettings, Schedule):
         "The feature table's Adagrad optimiser starts at this rate, which decays linearly to 0.",
         gt=0,
     )
+    encoder_learning_rate: float | None = setting(
+        None,
+        "The encoder's AdamW optimiser peaks at this rate. The default suits the encoder's size.",
+        gt=0,
+    )
+    frozen_layers: int | None = setting(
+        None, "Do not train this many of the encoder's lowest layers. The default is a third.", ge=0
+    )
     device: Device = "cpu"
     seed: int = setting(
         0,
@@ -175,14 +185,45 @@ class TrainSettings(ScoreSettings, Schedule):
         return super().files() | {f"augmenter_{n}": plugin_file(name) for n, name in plugins}
 
 
-class TagSettings(FileSettings):
+class TextSettings(Settings):
+    """These settings say where a file of unlabelled documents has its texts."""
+
+    text_column: str | None = setting(
+        None, "The column or key of the documents' texts. The default is one named like text."
+    )
+    id_column: str | None = setting(
+        None, "The column or key of their ids, or `none`. The default is one named like id."
+    )
+    encoding: Encoding = "utf-8"
+
+    def for_documents(self, lines: bool | None = None) -> DocumentSettings:
+        """Return the settings of the reader. Any labels that the file has are ignored."""
+        return DocumentSettings(
+            text_columns=[self.text_column] if self.text_column and not lines else None,
+            id_column=None if lines else self.id_column,
+            label_column=NO_COLUMN,
+            lines=lines,
+            encoding=self.encoding,
+        )
+
+
+class TagSettings(TextSettings, FileSettings):
     """These settings say how a file is tagged."""
 
-    format: Literal["conllu", "columns", "text", "lines", "tokens"] | None = setting(
+    format: Literal["conllu", "columns", "text", "lines", "tokens", "records"] | None = setting(
         None,
-        "Read the input as conllu, columns, text (running text), lines (one sentence per line) or "
-        "tokens (the same, with spaces between all words). The default is text, unless the file's "
-        "name ends in .conllu, .conll, .bio, .tsv or the like.",
+        "Read the input as conllu, columns, text (running text), lines (one sentence per line), "
+        "tokens (the same, with spaces between all words) or records (a table of documents). The "
+        "default is text, unless the file's name ends in .conllu, .bio, .jsonl or the like.",
+    )
+    to: Literal["conllu", "jsonl"] = setting(
+        "conllu", "Write conllu, or jsonl: each document with its entities by character offset."
     )
     keep_gold: bool = setting(False, "Fill only the blanks, and keep the tags that are there.")
     confidence: bool = setting(False, "Add each predicted tag's probability to MISC.")
+
+    @model_validator(mode="after")
+    def _check_output(self) -> Self:
+        if self.to == "jsonl" and (self.keep_gold or self.columns):
+            raise ValueError("`keep_gold` and `columns` apply to words, and not to jsonl.")
+        return self

@@ -1,12 +1,11 @@
 """The trained `Tagger`: how it tags sentences, and how it is saved and loaded."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
@@ -23,20 +22,28 @@ from embedlab.jit.compiler import Floats
 from embedlab.numeric.precision import float32_by_default
 from embedlab.reporter import Metrics
 from embedlab.tagger.data.batches import batch_by_words
+from embedlab.tagger.data.entities import spans
 from embedlab.tagger.data.example import Example
 from embedlab.tagger.data.tokens import example_of
 from embedlab.tagger.data.vocabulary import Vocabulary
 from embedlab.tagger.decoding.lemmatiser import Lemmatiser
 from embedlab.tagger.decoding.tags import Prediction, decode
 from embedlab.tagger.decoding.trees import Parser, given_heads
+from embedlab.tagger.entities.entity import Entity, entities_at
+from embedlab.tagger.entities.probabilities import EntityCalibration
 from embedlab.tagger.model.features import Features, Lexicon
 from embedlab.tagger.model.network import CompiledNetwork, Network
+from embedlab.tagger.segmenter.locating import Located, located_sentences
 from embedlab.tagger.segmenter.model import Segmenter, splitter
-from embedlab.tagger.segmenter.running_text import sentences_in
 from embedlab.tagger.settings import TagLayer
+
+if TYPE_CHECKING:
+    from embedlab.tagger.model.word_encoder import WordEncoder
 
 BATCH_WORDS = 256
 """A batch of this many words shares the cost of reading the weights, and still fits the cache."""
+GROUP_WORDS = 8192
+"""This many words are sorted by length together, and go through an encoder together."""
 
 Words = Sequence[str]
 Gold = Mapping[str, Sequence[Any]]
@@ -72,6 +79,9 @@ class Tagger:
     """The `train/` metrics. They are empty in a tagger that was loaded from disk."""
     unseen: Vocabulary | None = None
     """The test split's words that are in neither train nor dev. A probe is tested on these."""
+    encoder: "WordEncoder | None" = None
+    """The fine-tuned transformer, if it was trained with an `encoder`."""
+    entity_calibration: EntityCalibration = field(default_factory=EntityCalibration)
 
     def tag(self, words: Sequence[str]) -> dict[str, list[Any]]:
         """Return the tags of one sentence's words, by layer. A tree is `head` and `deprel`."""
@@ -90,16 +100,44 @@ class Tagger:
 
     def annotate(self, text: str) -> list[Example]:
         """Split running text into sentences and words, and tag them. Blank lines end paragraphs."""
-        segmented = [
-            (example_of(tokens), number)
-            for number, paragraph in enumerate(re.split(r"\n\s*\n", text.strip()))
-            for tokens in sentences_in([paragraph], splitter(self.segmenter))
-        ]
-        tagged = self.tag_many(untagged.words for untagged, _ in segmented)
-        return [
-            Example(untagged.words, {**tags, **untagged.tags}, number)
-            for (untagged, number), tags in zip(segmented, tagged, strict=True)
-        ]
+        annotated = []
+        for _, sentence, predictions in self.read([text]):
+            untagged = example_of(sentence.tokens)
+            tags = {layer: prediction.tags for layer, prediction in predictions.items()}
+            annotated.append(Example(untagged.words, {**tags, **untagged.tags}, sentence.paragraph))
+        return annotated
+
+    def entities(self, text: str) -> list[Entity]:
+        """Return the entities in running text, by their offsets in it, with probabilities."""
+        return self.entities_many([text])[0]
+
+    def entities_many(self, texts: Iterable[str]) -> list[list[Entity]]:
+        """Do what `entities` does for several texts, which is faster than one by one."""
+        if "ner" not in self.labels:
+            raise EmbedlabError("this tagger has no `ner` layer, so it finds no entities.")
+        if isinstance(texts, str):
+            raise TypeError("give a list of texts, not a string")
+        texts, labels = list(texts), self.labels["ner"]
+        found: list[list[Entity]] = [[] for _ in texts]
+        for index, sentence, predictions in self.read(texts):
+            tags, _, logits = predictions["ner"]
+            found[index] += entities_at(
+                texts[index], sentence.offsets, spans(tags), logits, labels, self.entity_calibration
+            )
+        return found
+
+    def read(self, texts: Iterable[str]) -> Iterator[tuple[int, Located, dict[str, Prediction]]]:
+        """Split and tag `texts`. Yield each sentence in order, after the index of its text."""
+        split = splitter(self.segmenter)
+        sentences = (
+            (index, sentence)
+            for index, text in enumerate(texts)
+            for sentence in located_sentences(text, split)
+        )
+        for group in batch_by_words(sentences, GROUP_WORDS, size=lambda each: len(each[1].offsets)):
+            found = dict(self.predict([(sentence.words, _NO_GOLD) for _, sentence in group]))
+            for position, (index, sentence) in enumerate(group):
+                yield index, sentence, found[position]
 
     def complete(self, example: Example) -> dict[str, list[tuple[Any, float]]]:
         """Return each word's tag and its probability, by layer.
@@ -125,15 +163,21 @@ class Tagger:
         """
         lengths = [len(words) for words, _ in sentences]
         order = sorted(range(len(sentences)), key=lambda index: -lengths[index])
-        for batch in batch_by_words(order, BATCH_WORDS, size=lengths.__getitem__):
-            ids = np.concatenate([self.features.ids(sentences[index][0]) for index in batch])
-            outputs = self._compiled.scores(ids, [lengths[index] for index in batch])
-            start = 0
-            for index in batch:
-                words, gold = sentences[index]
-                stop = start + lengths[index]
-                yield index, self._decode(outputs[start:stop], words, gold)
-                start = stop
+        for group in batch_by_words(order, GROUP_WORDS, size=lengths.__getitem__):
+            found = self._outputs([sentences[index][0] for index in group])
+            for index, outputs in zip(group, found, strict=True):
+                yield index, self._decode(outputs, *sentences[index])
+
+    def _outputs(self, sentences: Sequence[Words]) -> Iterator[Floats]:
+        """Yield the outputs [words, outputs] of each of `sentences`, given the longest first."""
+        added = self.encoder.encode(sentences) if self.encoder else None
+        for batch in batch_by_words(sentences, BATCH_WORDS, size=len):
+            ids = np.concatenate([self.features.ids(words) for words in batch])
+            own, added = (None, None) if added is None else np.split(added, [len(ids)])
+            outputs, start = self._compiled.scores(ids, list(map(len, batch)), own), 0
+            for words in batch:
+                yield outputs[start : start + len(words)]
+                start += len(words)
 
     def vectors(self, words: Sequence[str]) -> Floats:
         """Return the words' vectors [words, dim].
@@ -142,6 +186,11 @@ class Tagger:
         """
         ids = torch.from_numpy(self.features.ids(words))
         return torch.nn.functional.embedding_bag(ids, self.table.cpu(), mode="sum").numpy()
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """Return the name and revision of the encoder that it started from, if any."""
+        return self.encoder.transformer.files.provenance if self.encoder else {}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the tagger to a new folder, or over an earlier output.
@@ -157,7 +206,7 @@ class Tagger:
         write_json(folder / "features.json", self.features.names)
         feature_rows, pretrained = np.split(self.table.cpu().numpy(), [len(self.features)])
         np.save(folder / "features.npy", feature_rows)
-        details = {}
+        details: dict[str, Any] = dict(self.provenance)
         if lexicon := self.features.lexicon:
             write_json(folder / "pretrained.json", list(lexicon.words))
             np.save(folder / "pretrained.npy", pretrained[1:])
@@ -170,6 +219,10 @@ class Tagger:
             self.lemmatiser.save(folder)
         if self.segmenter:
             self.segmenter.save(folder)
+        if self.encoder:
+            self.encoder.save(folder)
+        if "ner" in self.labels:
+            self.entity_calibration.save(folder)
         write_manifest(folder, kinds.TAGGER, settings=self.settings, **details)
 
     def _write_vocabulary(self, folder: Path, prefix: str, vocabulary: Vocabulary) -> None:
@@ -196,6 +249,8 @@ class Tagger:
                 continue
             scores = outputs[:, start : start + len(labels)]
             start += len(labels)
+            if layer == "ner":
+                scores[:, 0] += self.entity_calibration.outside_bias
             if layer == "lemma" and self.lemmatiser:
                 upos = predictions["upos"].tags if "upos" in predictions else None
                 predictions[layer] = self.lemmatiser.decode(scores, labels, words, upos)
@@ -208,7 +263,9 @@ class Tagger:
 def load(folder: str | os.PathLike[str]) -> Tagger:
     """Open the tagger that is saved in `folder`. No code in the folder is imported or run."""
     folder = Path(folder)
-    manifest = read_manifest(folder, kinds.TAGGER)
+    manifest = read_manifest(
+        folder, kinds.TAGGER, encoder_name=str | None, encoder_revision=str | None
+    )
     settings = manifest.get("settings")
     if not isinstance(settings, dict) or any(
         type(settings.get(name)) is not int for name in ("dim", "depth")
@@ -231,6 +288,11 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     segmenter = Segmenter.load(folder) if "segments" in settings.get("layers", ()) else None
     trained_hashes = read_array(folder / "learnt.npy")
     lemmatiser = Lemmatiser.load(folder) if "lemma" in labels else None
+    encoder = None
+    if "encoder_revision" in manifest:
+        from embedlab.tagger.model.word_encoder import WordEncoder  # This takes seconds.
+
+        encoder = WordEncoder.load(folder, manifest, dim + network.output.out_features)
     return Tagger(
         labels=labels,
         words=words,
@@ -243,6 +305,8 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
         segmenter=segmenter,
         settings=settings,
         unseen=_read_vocabulary(folder, _UNSEEN) if has_unseen else None,
+        encoder=encoder,
+        entity_calibration=EntityCalibration.load(folder),
     )
 
 

@@ -13,8 +13,8 @@ from embedlab.kge.prediction.queries import ASKED, Query
 from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.prediction.shortlists import SHORTLIST, EntityQueries, find_shortlists
 from embedlab.kge.probabilities.calibrate import labelled_share
-from embedlab.kge.probabilities.logistic import fit_logistic
 from embedlab.kge.probabilities.reliability import calibration_error
+from embedlab.numeric.logistic import fit_logistic
 from tests.kge.graphs import random_graph, random_model, write_shop
 
 

@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 
 from embedlab.arrays.data.dataset import Dataset
 from embedlab.arrays.probing.probe import Probe
+from embedlab.numeric.calibration import calibration_error
 from embedlab.numeric.confusion import Confusion, margins
 from embedlab.numeric.memmap import row_blocks
 from embedlab.reporter import Metrics
-
-_BINS = 10
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ def score(
     blocks = row_blocks(data.arrays["test"][:, data.outputs :])
     confidences = np.concatenate([probe.probabilities(block).max(axis=1) for _, block in blocks])
     is_right = hits["test/accuracy"]
-    metrics["test/calibration_error"] = _calibration_error(confidences[scored], is_right[scored])
+    metrics["test/calibration_error"] = calibration_error(confidences[scored], is_right[scored])
     return Scores(metrics, by_class, confusion)
 
 
@@ -87,9 +86,3 @@ def _by_class(confusion: Confusion) -> list[dict[str, Any]]:
         }
         for name in sorted(true | predicted, key=lambda name: (-true[name], name))
     ]
-
-
-def _calibration_error(confidences: NDArray[np.float64], is_right: NDArray[np.bool_]) -> float:
-    """Return the mean gap between confidence and accuracy, over bins of equal width."""
-    bins = (confidences * _BINS).astype(int).clip(max=_BINS - 1)
-    return float(np.abs(np.bincount(bins, confidences - is_right)).sum() / len(bins))

@@ -71,12 +71,14 @@ class Documents:
     """The texts of some files, which can be gone through any number of times.
 
     Opening reads them once, so that a fault on the last line is found before any work is done.
-    Rows without a text are left out. If the files' names give splits, the texts of the test file,
-    or else of the validation file, are marked as held out.
+    Rows without a text are left out, unless `keep_empty` is set. If the files' names give splits,
+    the texts of the test file, or else of the validation file, are marked as held out.
     """
 
-    def __init__(self, sources: Sequence[Path], settings: DocumentSettings) -> None:
-        self.profile = Profile()
+    def __init__(
+        self, sources: Sequence[Path], settings: DocumentSettings, *, keep_empty: bool = False
+    ) -> None:
+        self.profile, self._keeps_empty = Profile(), keep_empty
         paths = [path for source in sources for path in data_files(source, profile=self.profile)]
         splits = given_splits(paths)
         if splits:
@@ -95,7 +97,7 @@ class Documents:
             prefix = f"{file.path.name}:" if len(self._files) > 1 else ""
             is_held_out = file.path in self._held_out
             for number, (line, own_id, text, label) in enumerate(file.rows(), start=1):
-                if not text.strip():
+                if not (text.strip() or self._keeps_empty):
                     self._empty_rows += 1
                     continue
                 name = f"{prefix}{number}" if own_id is None else own_id

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
+from embedlab.jobs.runtime.pages import write_page
 from embedlab.kge.evaluation.evaluate import Evaluation
 from embedlab.kge.evaluation.ranking import draw_triples
 from embedlab.kge.prediction.explanation_text import explanation_text
@@ -21,19 +20,15 @@ def write_report(
     folder: Path, evaluation: Evaluation, model: TrainedModel, importances: Mapping[str, float]
 ) -> None:
     """Write `report.html` to `folder`, with the pictures that are already there inside it."""
-    # Autoescaping keeps every label text.
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
     last_split = evaluation.by_relation[-1]["split"]
     relations = [
         row
         for row in evaluation.by_relation
         if (row["split"], row["direction"]) == (last_split, "both") and row["relation"] is not None
     ]
-    page = environment.get_template("report.html").render(
+    write_page(
+        "kge/report.html",
+        folder / "report.html",
         model=model,
         metrics=evaluation.metrics,
         scored=list(evaluation.fingerprints),
@@ -45,7 +40,6 @@ def write_report(
         rules=best_rules(model.reranker.rules, model.labels, _RULES) if model.reranker else [],
         answers=_explained_answers(model) if model.reranker else [],
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def _explained_answers(model: TrainedModel) -> list[dict[str, Any]]:

@@ -1,9 +1,11 @@
 """The job behind `embedlab tagger evaluate`, and the scoring that training shares with it."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from embedlab.artifacts import kinds
 from embedlab.artifacts.fingerprints import as_tags, fingerprint
 from embedlab.errors import EmbedlabError
 from embedlab.io.plots import draw_confusion
@@ -11,6 +13,7 @@ from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import numbered
 from embedlab.jobs.runtime.job import Job, running
+from embedlab.jobs.tagger.report import REPORT, write_report
 from embedlab.jobs.tagger.settings import TaggerEvaluateSettings
 from embedlab.reporter import prefixed
 from embedlab.tagger.data.corpus import Corpus
@@ -23,10 +26,22 @@ from embedlab.tagger.trained import Tagger, load
 
 
 def evaluate(
-    model: Path, sources: Sequence[Path], settings: TaggerEvaluateSettings, call: Call
+    model: Path,
+    sources: Sequence[Path],
+    out: Path | None,
+    settings: TaggerEvaluateSettings,
+    call: Call,
 ) -> Result:
+    """Score a tagger. With `out`, also write its report to that folder."""
     inputs = numbered("corpus", sources)
-    with running("tagger evaluate", settings, call, inputs={"model": model, **inputs}) as job:
+    with running(
+        "tagger evaluate",
+        settings,
+        call,
+        inputs={"model": model, **inputs},
+        out=out,
+        writes=kinds.EVALUATION,
+    ) as job:
         tagger = load(job.inputs["model"])
         corpus = read_held_out(
             [job.inputs[role] for role in inputs], settings, whole=settings.whole
@@ -43,6 +58,9 @@ def evaluate(
             raise EmbedlabError(message, sources[0])
         if settings.by_label:
             job.result.tables["by_label"] = rows
+        if out:
+            shutil.copytree(job.attachments, job.folder, dirs_exist_ok=True)
+            job.result.outputs["page"] = str(out / REPORT)
     return job.result
 
 
@@ -55,12 +73,13 @@ def record_scores(
     raw: bool,
     boundaries: bool,
 ) -> list[dict[str, Any]]:
-    """Record the dev and test scores, and return the scores of each label.
+    """Record the dev and test scores and the report, and return the scores of each label.
 
     With `boundaries`, a segmenter is scored even where the other layers get gold words.
     """
     rows: list[dict[str, Any]] = []
     drawn: set[str] = set()
+    by_split = {}
     for split in ("dev", "test"):
         examples = corpus.split(split)
         scores = score_held_out(
@@ -73,6 +92,7 @@ def record_scores(
         if (scores.with_trained or scores).headline():
             job.result.metrics.update(prefixed(split, scores.metrics()))
         if scores.headline():
+            by_split[split] = scores
             job.run.tag(as_tags({split: _fingerprint(untrained(examples, tagger.trained_hashes))}))
         rows += [{"split": split, **row} for row in scores.by_label()]
         # Errors are studied on dev, so that the test set stays unseen.
@@ -83,6 +103,7 @@ def record_scores(
                 drawn.add(layer)
     if rows:
         write_csv(job.attachments / "by_label.csv", list(rows[0]), rows)
+    write_report(job.attachments, by_split)
     return rows
 
 

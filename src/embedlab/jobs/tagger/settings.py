@@ -1,10 +1,10 @@
-"""The settings of `tagger train` and `tagger evaluate`, both of which also read a corpus."""
+"""The settings of the `tagger` commands that also read a corpus, or unlabelled texts."""
 
 from pathlib import Path
 
 from embedlab.jobs.runtime.registry_settings import RegistrySettings
 from embedlab.settings import setting
-from embedlab.tagger.settings import PrepareSettings, ScoreSettings, TrainSettings
+from embedlab.tagger.settings import PrepareSettings, ScoreSettings, TextSettings, TrainSettings
 
 
 class TaggerTrainSettings(RegistrySettings, TrainSettings, PrepareSettings):
@@ -15,6 +15,21 @@ class TaggerTrainSettings(RegistrySettings, TrainSettings, PrepareSettings):
         "Use these pretrained word vectors, of any width. Give a UTF-8 vector file, or an export "
         "of one table.",
     )
+    init_from: Path | None = setting(
+        None,
+        "Go on training this earlier tagger, given as a folder or a runs:/ URI. The corpus may "
+        "have new words and labels.",
+    )
+
+
+class TaggerDistilSettings(RegistrySettings, TextSettings, TrainSettings, PrepareSettings):
+    """These settings say how the student is trained, and how the texts and the corpus are read."""
+
+
+class TaggerSuggestSettings(TextSettings):
+    """These settings say how many documents are suggested, and how the texts are read."""
+
+    count: int = setting(100, "Suggest this many documents.", ge=1)
 
 
 class TaggerEvaluateSettings(ScoreSettings, PrepareSettings):

@@ -11,7 +11,9 @@ from embedlab.jobs.runtime.job import running
 from embedlab.jobs.tagger.evaluate import record_scores
 from embedlab.jobs.tagger.settings import TaggerTrainSettings
 from embedlab.tagger.data.prepare import read_corpus
-from embedlab.tagger.training.defaults import resolve
+from embedlab.tagger.trained import load
+from embedlab.tagger.training.defaults import RESOLVED_SETTINGS, resolve
+from embedlab.tagger.training.start import Start
 from embedlab.tagger.training.train import min_model_bytes, train_resolved
 from embedlab.tagger.training.words import starts_from_text
 from embedlab.vectors.formats.registry import companions, read
@@ -23,15 +25,25 @@ def train(sources: Sequence[Path], out: Path, settings: TaggerTrainSettings, cal
     label_files = companions(settings.vectors) if settings.vectors else []
     inputs = corpus_inputs | numbered("vector_labels", label_files)
     with running(
-        "tagger train", settings, call, inputs=inputs, out=out, writes=kinds.TAGGER
+        "tagger train",
+        settings,
+        call,
+        inputs=inputs,
+        out=out,
+        writes=kinds.TAGGER,
+        unlogged=RESOLVED_SETTINGS,
     ) as job:
         corpus = read_corpus([job.inputs[role] for role in corpus_inputs], settings)
         with encoding_setting(None):  # The `encoding` setting applies to the corpus only.
             vectors = read(job.inputs["vectors"]) if settings.vectors else None
-        resolved = resolve(settings, corpus)
-        job.run.settings(resolved.model_dump(include={"layers", "epochs", "depth"}))
+        earlier = load(job.inputs["init_from"]) if settings.init_from else None
+        start = Start.of(settings, vectors, earlier)
+        resolved = resolve(settings, corpus, start)
+        job.run.settings(resolved.model_dump(include=set(RESOLVED_SETTINGS), exclude_none=True))
+        if start.transformer:
+            job.run.settings(start.transformer.files.provenance)
         job.require_space(min_model_bytes(corpus, resolved))
-        tagger = train_resolved(corpus, resolved, vectors, job.reporter, job.checkpoints)
+        tagger = train_resolved(corpus, resolved, start, job.reporter, job.checkpoints)
         tagger.save(job.folder)
         job.result.metrics.update(tagger.metrics)
         raw = starts_from_text(settings, [*corpus.dev, *corpus.test])

@@ -20,9 +20,9 @@ from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
 from embedlab.kge.prediction.shortlists import EMPTY, EntityQueries, Shortlists
 from embedlab.kge.probabilities.calibrate import calibrate_search, query_budget
 from embedlab.kge.probabilities.calibration import Calibration
-from embedlab.kge.probabilities.logistic import Doubles
 from embedlab.kge.rules.reasons import Reason, Similar
 from embedlab.kge.trained import TrainedModel
+from embedlab.numeric.logistic import Doubles
 from embedlab.reporter import SILENT, Reporter
 
 log = logging.getLogger(__name__)

@@ -28,9 +28,9 @@ from embedlab.kge.prediction.shortlists import (
 )
 from embedlab.kge.prediction.top_answers import Answers
 from embedlab.kge.probabilities.calibration import Calibration
-from embedlab.kge.probabilities.logistic import Doubles
 from embedlab.kge.reranking.reranker import RerankedLists
 from embedlab.kge.rules.reasons import Explainer
+from embedlab.numeric.logistic import Doubles
 
 _HEAD, _RELATION, _TAIL = range(3)
 _PASS_TRIPLES = 2**18

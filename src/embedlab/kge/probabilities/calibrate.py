@@ -19,7 +19,7 @@ from embedlab.kge.probabilities.calibration import (
     Calibration,
     softmax_parts,
 )
-from embedlab.kge.probabilities.logistic import Doubles, fit_logistic
+from embedlab.numeric.logistic import Doubles, fit_logistic
 
 MIN_FALSE_FACTS = 30
 """With fewer false facts than this, a model is calibrated as if its graph had none."""

@@ -16,7 +16,7 @@ from embedlab.io.json_files import read_json, write_json
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.prediction.scoring import split_into_blocks
 from embedlab.kge.prediction.shortlists import Shortlists, places_among
-from embedlab.kge.probabilities.logistic import Doubles
+from embedlab.numeric.logistic import Doubles
 
 Basis = Literal["held-out facts", "false facts"]
 

@@ -11,7 +11,7 @@ from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.prediction.shortlists import EMPTY, EntityQueries
 from embedlab.kge.probabilities.calibrate import query_budget
 from embedlab.kge.probabilities.calibration import Calibration
-from embedlab.kge.probabilities.logistic import Doubles
+from embedlab.numeric.logistic import Doubles
 from embedlab.reporter import Metrics
 
 _BINS = 10

@@ -47,7 +47,11 @@ class Compounding:
 
 
 def epoch_batches(
-    lengths: NDArray[np.int64], size_at: Compounding, first_step: int, rng: np.random.Generator
+    lengths: NDArray[np.int64],
+    size_at: Compounding,
+    first_step: int,
+    rng: np.random.Generator,
+    jitter: float = _LENGTH_JITTER,
 ) -> Iterator[NDArray[np.int64]]:
     """Yield one epoch's batches, as indices into `lengths` [sentences].
 
@@ -59,8 +63,7 @@ def epoch_batches(
     while left:
         sizes.append(min(size_at(first_step + len(sizes)), left))
         left -= sizes[-1]
-    jitter = rng.uniform(1 / _LENGTH_JITTER, _LENGTH_JITTER, len(lengths))
-    by_length = np.argsort(lengths * jitter, kind="stable")
+    by_length = np.argsort(lengths * rng.uniform(1 / jitter, jitter, len(lengths)), kind="stable")
     # Cut the sorted sentences into batches in a random order of steps, so that sentence length does
     # not follow the step. Then yield the batches in the order of their steps.
     shuffled_steps = rng.permutation(len(sizes))

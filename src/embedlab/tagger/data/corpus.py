@@ -15,11 +15,11 @@ from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
 from embedlab.reporter import Metrics
 from embedlab.tagger.data.entities import spans
-from embedlab.tagger.data.example import Example
+from embedlab.tagger.data.example import Example, TextSpan
 
 SPLITS = ("train", "dev", "test")
 
-_FIELDS = ("words", "tags", "paragraph", "document", "text")
+_FIELDS = ("words", "tags", "paragraph", "document", "text", "spans")
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,8 @@ def _read_examples(path: Path) -> Iterator[Example]:
                     for layer, row in fields["tags"].items()
                 }
                 source = fields["paragraph"], fields.get("document"), fields.get("text")
-                yield Example(_interned(fields["words"]), tags, *source)
+                gold = [TextSpan(*span) for span in fields["spans"]] if "spans" in fields else None
+                yield Example(_interned(fields["words"]), tags, *source, gold)
             except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
                 message = "this is not a sentence as `tagger prepare` writes it. Prepare it again."
                 raise EmbedlabError(message, path, number) from None

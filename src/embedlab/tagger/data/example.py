@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,14 @@ class TreeError(ValueError):
     def __init__(self, message: str, index: int) -> None:
         super().__init__(message)
         self.index = index
+
+
+class TextSpan(NamedTuple):
+    """An entity of the type `label`, which covers text[start:end]."""
+
+    start: int
+    end: int
+    label: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +51,8 @@ class Example:
     """The id of the sentence's document, if its file gives one."""
     text: str | None = field(default=None, compare=False)
     """The exact text, if the file has it. A document's sentences add up to all of its text."""
+    spans: Sequence[TextSpan] | None = field(default=None, compare=False)
+    """If it was annotated by offset: every entity that starts in `text`, even overlapping ones."""
 
     def __post_init__(self) -> None:
         if isinstance(self.words, str):

@@ -10,12 +10,17 @@ from embedlab.io.splits import content_hashes
 from embedlab.tagger.data.example import Example, composed
 from embedlab.tagger.data.tokens import unspaced
 
+_RUN = 24
+"""Sentences overlap if a third of their runs of this many characters are shared."""
+
 
 def sentence_hashes(examples: Iterable[Example]) -> NDArray[np.uint64]:
     """Hash each sentence's characters, so that case, tokenisation and tags make no difference."""
-    return content_hashes(
-        (composed(unspaced("".join(example.words))).lower() for example in examples), 0
-    )
+    return content_hashes(map(_characters, examples), 0)
+
+
+def _characters(example: Example) -> str:
+    return composed(unspaced("".join(example.words))).lower()
 
 
 def untrained(examples: Sequence[Example], trained_hashes: NDArray[np.uint64]) -> list[Example]:
@@ -24,3 +29,15 @@ def untrained(examples: Sequence[Example], trained_hashes: NDArray[np.uint64]) -
     exact = content_hashes((composed("\t".join(example.words)) for example in examples), 0)
     trained = np.isin(sentence_hashes(examples), trained_hashes) | np.isin(exact, trained_hashes)
     return list(compress(examples, ~trained))
+
+
+def overlapping(examples: Sequence[Example], others: Sequence[Example]) -> NDArray[np.bool_]:
+    """Mark the `examples` that `others` have too, even if their sentences were split elsewhere."""
+    text = "".join(map(_characters, others))
+    runs = {hash(text[start : start + _RUN]) for start in range(len(text) - _RUN + 1)}
+    found = np.isin(sentence_hashes(examples), sentence_hashes(others))
+    for index, own in enumerate(map(_characters, examples)):
+        starts = range(0, len(own) - _RUN + 1, _RUN // 4)
+        shared = sum(hash(own[start : start + _RUN]) in runs for start in starts)
+        found[index] |= 3 * shared > len(starts)
+    return found

@@ -41,6 +41,11 @@ def relation_labels(examples: Iterable[Example]) -> list[str]:
     return sorted(roots) + sorted(labels - roots or {UNSPECIFIED})
 
 
+def roots_first(relations: Iterable[str]) -> list[str]:
+    """Return the relations in the order that `Parser` needs."""
+    return sorted(relations, key=lambda label: not _is_root(label))
+
+
 def given_heads(gold: Mapping[str, Sequence[Any]]) -> Heads | None:
     """Return the gold heads, if any. A word labelled `root` gets head 0 if its head is blank."""
     labels = gold.get("deprel")

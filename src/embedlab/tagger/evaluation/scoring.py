@@ -11,12 +11,15 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from embedlab.numeric.calibration import calibration_error
 from embedlab.numeric.confusion import Confusion, margins
 from embedlab.reporter import Metrics, prefixed
 from embedlab.tagger.data.entities import OUTSIDE, spans
 from embedlab.tagger.data.example import Example, Heads, Tags, composed
 from embedlab.tagger.data.tokens import Token
+from embedlab.tagger.entities.probabilities import EntityCalibration
 from embedlab.tagger.evaluation.alignment import align, character_spans
+from embedlab.tagger.evaluation.passages import Passage
 
 NOTHING = "(none)"
 """This stands in for the tag of a word that only the other tokenisation has."""
@@ -81,6 +84,14 @@ class Scores:
     """The number of sentences that were left out because the tagger was trained on them."""
     with_trained: "Scores | None" = None
     """The scores with those sentences included, if there are any."""
+    passages: list[Passage] = field(default_factory=list)
+    """The texts that have gold entities, for studying the mistakes and the probabilities."""
+    calibration: EntityCalibration = field(default_factory=EntityCalibration)
+
+    def add_entities(self, pairs: Sequence[tuple[str, str]]) -> None:
+        """Count spans by their gold and their predicted type. O stands for a side without one."""
+        self.confusions["ner"].update(pairs)
+        self.tallies["ents"].count(pairs, absent=OUTSIDE)
 
     def add_boundaries(
         self, gold: Sequence[Sequence[Token]], predicted: Sequence[Sequence[Token]]
@@ -112,9 +123,7 @@ class Scores:
         is_unseen = [composed(word) not in seen for word in gold.words]
         for layer in filter(gold.has, predicted):
             if layer == "ner":
-                entities = _entity_pairs(gold.layer(layer), predicted[layer], matches)
-                self.confusions[layer].update(entities)
-                self.tallies["ents"].count(entities, absent=OUTSIDE)
+                self.add_entities(_entity_pairs(gold.layer(layer), predicted[layer], matches))
             elif layer == "head":
                 self._add_arcs(gold, predicted, matches)
             else:
@@ -139,7 +148,7 @@ class Scores:
 
     def metrics(self) -> Metrics:
         """Return every score, under the name that a run gives it after `dev/` or `test/`."""
-        metrics = self._accuracies()
+        metrics = self._accuracies() | self.calibration_metrics()
         if self.words_per_second is not None:
             metrics["words_per_second"] = self.words_per_second
         if self.with_trained:
@@ -149,15 +158,37 @@ class Scores:
 
     def by_label(self) -> list[dict[str, Any]]:
         """Return precision, recall, F1 and support for each label, the most frequent first."""
-        rows = []
+        return [
+            {
+                "layer": layer,
+                "label": label,
+                **dict(zip(("precision", "recall", "f1"), tally.scores(), strict=True)),
+                "support": tally.gold,
+            }
+            for layer, label, tally in self.label_tallies()
+        ]
+
+    def label_tallies(self) -> Iterator[tuple[str, str, Tally]]:
+        """Yield each layer's labels with their counts, the most frequent first."""
         for layer, confusion in self.confusions.items():
             gold, predicted = margins(confusion)
             for label in sorted(gold | predicted, key=lambda label: (-gold[label], label)):
                 if label != (OUTSIDE if layer == "ner" else NOTHING):
-                    scores = Tally(confusion[label, label], predicted[label], gold[label]).scores()
-                    named = dict(zip(("precision", "recall", "f1"), scores, strict=True))
-                    rows.append({"layer": layer, "label": label, **named, "support": gold[label]})
-        return rows
+                    yield (
+                        layer,
+                        label,
+                        Tally(confusion[label, label], predicted[label], gold[label]),
+                    )
+
+    def calibration_metrics(self) -> Metrics:
+        """Return the calibration error of the predicted entities' scores, if there are any."""
+        scores, is_right = [], []
+        for passage in self.passages:
+            gold = set(passage.gold)
+            for entity in passage.entities(self.calibration):
+                scores.append(entity.score)
+                is_right.append((entity.start, entity.end, entity.label) in gold)
+        return {"ents_calibration_error": calibration_error(scores, is_right)} if scores else {}
 
     def _accuracies(self) -> Metrics:
         metrics = self.headline()

@@ -117,19 +117,27 @@ class CompiledNetwork(NamedTuple):
     outputs: int
     """The width of the output layer, without padding."""
 
-    def scores(self, ids: NDArray[np.int32], lengths: Sequence[int]) -> Floats:
+    def scores(
+        self, ids: NDArray[np.int32], lengths: Sequence[int], added: Floats | None = None
+    ) -> Floats:
         """Return the outputs [words, outputs] for the feature `ids` [words, slots].
 
-        The sentences are concatenated, and must be sorted with the longest first.
+        The sentences are concatenated, and must be sorted with the longest first. `added`
+        [words, dim + outputs] is what a `WordEncoder` adds to the embeddings and to the outputs.
         """
-        states, dim = embed_words(ids, self.features, self.norm), self.features.shape[1]
+        table, dim = self.features, self.features.shape[1]
+        if added is not None:
+            table = table[ids].sum(axis=1) + added[:, :dim]
+            ids = np.arange(len(ids), dtype=np.int32)[:, None]
+        states = embed_words(ids, table, self.norm)
         sizes = np.array(lengths, np.int64)
         for level, (inputs, recurrent) in enumerate(self.levels):
             start, stop = (dim, 3 * dim) if level else (0, dim)
             gates = affine(states, start, stop, inputs)
             for direction in range(2):
                 add_lstm(gates, direction, recurrent[direction], sizes, states)
-        return affine(states, 0, 3 * dim, self.output)[: len(ids), : self.outputs]
+        outputs = affine(states, 0, 3 * dim, self.output)[: len(ids), : self.outputs]
+        return outputs if added is None else outputs + added[:, dim:]
 
 
 class _PaddedBatch:

@@ -49,6 +49,10 @@ class Pretrained:
         standard = (self._matrix[np.maximum(ids - 1, 0)] - self._mean) * self._scale
         return np.where(ids[:, None] > 0, standard, 0).astype(np.float32)
 
+    def identity(self) -> Tensor:
+        """Return the projection [width, width] that undoes the scaling."""
+        return torch.from_numpy(np.diag(1 / self._scale).astype(np.float32))
+
     def labels_for(self, words: Iterable[str]) -> list[str]:
         """Return the labels of the vectors that `words` use, in the order of the vectors."""
         ids = {self.lexicon.id(word) for word in words} - {0}

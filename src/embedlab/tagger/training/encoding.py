@@ -29,6 +29,8 @@ class Encoded:
     """The gold label ids [words, layers]. With a tree, relations and heads come last."""
     lengths: Ids
     """The number of words [sentences] in each sentence."""
+    words: Sequence[Sequence[str]] = ()
+    """The words of each sentence, for an encoder to read. The segmenter has none."""
 
     @classmethod
     def of(
@@ -41,14 +43,20 @@ class Encoded:
             columns.append(np.array([UNANNOTATED if head is None else head for head in heads]))
         words = [word for example in examples for word in example.words]
         lengths = np.array([len(example) for example in examples])
-        return cls(features.ids(words), np.stack(columns, axis=1), lengths)
+        return cls(
+            features.ids(words),
+            np.stack(columns, axis=1),
+            lengths,
+            [example.words for example in examples],
+        )
 
     def select(self, sentences: Ids) -> Self:
         """Return the batch that holds the sentences at the indices `sentences`."""
         ends, lengths = self._ends[sentences], self.lengths[sentences]
         # Each word's index in the batch, shifted by how far its sentence has moved.
         words = np.arange(lengths.sum()) + np.repeat(ends - lengths.cumsum(), lengths)
-        return type(self)(self.features[words], self.labels[words], lengths)
+        spelt = [self.words[index] for index in sentences] if self.words else ()
+        return type(self)(self.features[words], self.labels[words], lengths, spelt)
 
     def digest(self) -> str:
         """Return a hash that tells these sentences and their labels from any others."""

@@ -5,11 +5,11 @@ Start with `Trainer.step`. The loop over epochs, with its early stopping and che
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from torch.nn.functional import embedding_bag
 from embedlab.jit.compiler import Ids
 from embedlab.reporter import Metrics, Reporter, prefixed
 from embedlab.tagger.data.batches import Compounding, epoch_batches
-from embedlab.tagger.model.network import Network
+from embedlab.tagger.model.network import Dropout, Network
 from embedlab.tagger.model.pretrained import Pretrained
 from embedlab.tagger.settings import TrainSettings
 from embedlab.tagger.training.adamw import AdamW
@@ -30,10 +30,16 @@ from embedlab.training.devices import find_device
 from embedlab.training.embedding_table import EmbeddingTable
 from embedlab.training.loop import Work, fit
 
+if TYPE_CHECKING:
+    from embedlab.encoders.transformer import Transformer
+    from embedlab.tagger.training.fine_tuning import FineTuning
+
 RARITY = 2.0
 """A feature that occurs n times is dropped with probability RARITY / (RARITY + n)."""
 FEATURE_DROPOUT = 0.1
 """Any feature, however frequent, is also dropped with this probability."""
+_SUBWORD_JITTER = 1.05
+"""An encoder's time grows with the padding, so its batches are sorted by length more strictly."""
 
 
 class Trainer(ABC):
@@ -57,6 +63,7 @@ class Trainer(ABC):
         feature_counts: Sequence[int],
         slots: int,
         pretrained: Pretrained | None = None,
+        transformer: "Transformer | None" = None,
     ) -> None:
         assert settings.epochs and settings.depth
         self.settings, self.pretrained = settings, pretrained
@@ -75,11 +82,14 @@ class Trainer(ABC):
             self.table = EmbeddingTable(torch.randn(len(row_counts), dim).mul_(0.1).to(device))
             self.network = Network.for_labels(labels, dim, settings.depth).to(device)
             self._neighbour_loss = NeighbourLoss(dim, first_layer_size).to(device)
+            self.fine_tuning = self._start_fine_tuning(transformer) if transformer else None
         self.projection = torch.zeros(pretrained.width if pretrained else 0, dim).to(device)
         """The matrix [pretrained width, dim] that maps pretrained vectors to the model's width."""
         parameters: list[Tensor] = [*self.network.parameters(), *self._neighbour_loss.parameters()]
         if pretrained:
             parameters.append(self.projection.requires_grad_())
+        if self.fine_tuning:
+            parameters += self.fine_tuning.encoder.head.parameters()
         self._adamw = AdamW(parameters)
 
         self._batch_size_at = Compounding(
@@ -87,6 +97,14 @@ class Trainer(ABC):
         )
         self._steps = torch.zeros((), dtype=torch.int64)  # A tensor, so that checkpoints hold it.
         self._fixed_data: Encoded | None = None
+
+    def _start_fine_tuning(self, transformer: "Transformer") -> "FineTuning":
+        from embedlab.tagger.model.word_encoder import WordEncoder
+        from embedlab.tagger.training.fine_tuning import FineTuning
+
+        self.table.weights.mul_(0.1)  # Random embeddings would drown what the encoder knows.
+        width = self.settings.dim + self.network.output.out_features
+        return FineTuning(WordEncoder(transformer, width).to(self._device), self.settings)
 
     @abstractmethod
     def encode(self, epoch: int) -> Encoded:
@@ -101,6 +119,8 @@ class Trainer(ABC):
         if not self.settings.augment:
             self._fixed_data = self.encode(0)
         digest = (self._fixed_data or self.encode(0)).digest() if checkpoints else ""
+        if self.fine_tuning:
+            digest += self.fine_tuning.encoder.transformer.files.revision
         schedule = self.settings.with_share_of_time(share_of_time)
         return fit(self, schedule, reporter, checkpoints, data=digest)
 
@@ -110,7 +130,7 @@ class Trainer(ABC):
         rng = np.random.default_rng([self.settings.seed, epoch])
         sentences, done = len(data.lengths), 0
         mean_length = len(data.labels) / sentences
-        for indices in epoch_batches(data.lengths, self._batch_size_at, int(self._steps), rng):
+        for indices in self._batches(data, rng):
             batch = data.select(indices)
             # Batches hold sentences of similar length, so dividing by the batch's own word count
             # would give the words of short sentences more weight.
@@ -121,6 +141,13 @@ class Trainer(ABC):
             self._steps += 1
             done += len(indices)
             yield Work(loss, len(batch.labels))
+
+    def _batches(self, data: Encoded, rng: np.random.Generator) -> Iterator[Ids]:
+        schedule = self._batch_size_at, int(self._steps), rng
+        if self.fine_tuning is None:
+            return epoch_batches(data.lengths, *schedule)
+        subwords = np.array(list(map(self.fine_tuning.encoder.count_subwords, data.words)))
+        return epoch_batches(subwords, *schedule, jitter=_SUBWORD_JITTER)
 
     def step(
         self, batch: Encoded, loss_scale: float, decay: float, rng: np.random.Generator
@@ -137,7 +164,7 @@ class Trainer(ABC):
 
         # 3. Score: the LSTMs read each sentence, and give the logits of every layer.
         dropout = partial(self._dropout_mask, len(ids), rng)
-        outputs, states = self.network(inputs, lengths, dropout)
+        outputs, states = self._score(inputs, batch, lengths, dropout)
 
         # 4. Loss: cross-entropy on each layer, plus the auxiliary loss on neighbouring tags.
         parser = self.network.biaffine
@@ -146,12 +173,31 @@ class Trainer(ABC):
 
         # 5. Update: Adagrad for the feature rows, and AdamW for the rest. Since a word's vector is
         # a sum, each of its rows has the same gradient as the vector.
-        trained = [vectors, *self._adamw.parameters]
-        vector_gradients, *gradients = torch.autograd.grad(loss_scale * total, trained)
+        pretrained = self.fine_tuning.parameters if self.fine_tuning else []
+        trained = [vectors, *self._adamw.parameters, *pretrained]
+        vector_gradients, *gradients = torch.autograd.grad(
+            loss_scale * total, trained, materialize_grads=True
+        )
         feature_rate = decay * self.settings.feature_learning_rate
         self.table.update(ids.T.unbind(), [vector_gradients] * self._slots, feature_rate)
-        self._adamw.step(gradients, decay * self.settings.learning_rate)
+        own = len(self._adamw.parameters)
+        self._adamw.step(gradients[:own], decay * self.settings.learning_rate)
+        if self.fine_tuning:
+            self.fine_tuning.step(gradients[own:], decay)
         return loss.item()
+
+    def _score(
+        self, inputs: Tensor, batch: Encoded, lengths: Tensor, dropout: Dropout
+    ) -> tuple[Tensor, Tensor]:
+        """Run the network. An encoder adds to both its inputs [words, dim] and its outputs."""
+        to_outputs = None
+        if self.fine_tuning:
+            encoder = self.fine_tuning.encoder
+            added = encoder(batch.words, dropout(encoder.head.in_features))
+            to_inputs, to_outputs = added.tensor_split([inputs.shape[1]], dim=1)
+            inputs = inputs + to_inputs
+        outputs, states = self.network(inputs, lengths, dropout)
+        return (outputs if to_outputs is None else outputs + to_outputs), states
 
     def validate(self) -> tuple[float | None, Metrics]:
         """Return the mean dev score, or None without dev data, and this epoch's metrics."""
@@ -165,12 +211,14 @@ class Trainer(ABC):
         weights = {"features": self.table.weights, **self.network.state_dict()}
         if self.pretrained:
             weights["projection"] = self.projection.detach()
-        return weights
+        return weights | (self.fine_tuning.weights() if self.fine_tuning else {})
 
     def state(self) -> Mapping[str, Tensor]:
         """Return the other live tensors that a checkpoint needs. Stored ones rely on the order."""
         auxiliary = self._neighbour_loss.state_dict().values()
         tensors = [self.table.state, *auxiliary, *self._adamw.state()]
+        if self.fine_tuning:
+            tensors += self.fine_tuning.state()
         return {"steps": self._steps} | {str(index): t for index, t in enumerate(tensors)}
 
     def _drop_features(self, ids: NDArray[np.int32], rng: np.random.Generator) -> Ids:

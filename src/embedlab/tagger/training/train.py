@@ -19,11 +19,11 @@ from embedlab.reporter import SILENT, Metrics, Reporter, prefixed
 from embedlab.tagger.data.corpus import Corpus
 from embedlab.tagger.data.overlap import sentence_hashes, untrained
 from embedlab.tagger.model.features import count_features
-from embedlab.tagger.model.pretrained import Pretrained
 from embedlab.tagger.settings import TrainSettings
 from embedlab.tagger.trained import Tagger
 from embedlab.tagger.training.defaults import is_annotated, resolve
 from embedlab.tagger.training.segments import SegmenterReporter, SegmenterTrainer
+from embedlab.tagger.training.start import Start
 from embedlab.tagger.training.words import WordTrainer
 
 SEGMENTER_SHARE = 0.2
@@ -35,43 +35,46 @@ def train(
     settings: TrainSettings | None = None,
     *,
     vectors: Vectors | None = None,
+    init_from: Tagger | None = None,
     reporter: Reporter = SILENT,
     checkpoints: str | os.PathLike[str] | None = None,
 ) -> Tagger:
     """Train a tagger, and return it with the weights of the epoch with the best mean dev score.
 
     `vectors` are pretrained word vectors of any width. The tagger keeps what it needs of them.
+    `init_from` gives a warm start: training goes on from that tagger, and may add words and labels.
     `checkpoints` is a folder for this training alone. If the training is stopped, the same call
     resumes from there.
     """
-    resolved = resolve(settings or TrainSettings(), corpus)
+    settings = settings or TrainSettings()
+    start = Start.of(settings, vectors, init_from)
     folder = None if checkpoints is None else Path(checkpoints)
-    return train_resolved(corpus, resolved, vectors, reporter, folder)
+    return train_resolved(corpus, resolve(settings, corpus, start), start, reporter, folder)
 
 
 @float32_by_default()
 def train_resolved(
     corpus: Corpus,
     settings: TrainSettings,
-    vectors: Vectors | None,
+    start: Start,
     reporter: Reporter,
     checkpoints: Path | None,
 ) -> Tagger:
     """Do the work of `train`, with settings that `resolve` has filled in."""
     assert settings.layers
     has_word_layers = settings.layers != ["segments"]
-    if vectors and not has_word_layers:
-        raise EmbedlabError("`vectors` are for the layers on words, and `layers` names none.")
+    if (start.vectors or start.transformer) and not has_word_layers:
+        given = "`vectors` are" if start.vectors else "An `encoder` is"
+        raise EmbedlabError(f"{given} for the layers on words, and `layers` names none.")
     match_threads()
     annotated = [example for example in corpus.train if is_annotated(example, settings.layers)]
-    trained_hashes = np.unique(sentence_hashes(annotated))
+    trained_hashes = np.union1d(sentence_hashes(annotated), start.trained_hashes)
     # Copies of training sentences would make early stopping favour a tagger that overfits.
     corpus = replace(corpus, dev=untrained(corpus.dev, trained_hashes))
-    pretrained = Pretrained(vectors) if vectors else None
 
-    segmenter, segmenter_share = None, 0.0
+    segmenter, segmenter_share = start.segmenter if "segments" in settings.layers else None, 0.0
     segmenter_metrics: Metrics = {}
-    if "segments" in settings.layers:
+    if "segments" in settings.layers and segmenter is None:
         segmenter_share = SEGMENTER_SHARE if has_word_layers else 1
         folder = checkpoints / "segments" if checkpoints else None
         characters = SegmenterTrainer(corpus, settings)
@@ -79,7 +82,9 @@ def train_resolved(
         characters.network.cpu()
         segmenter = characters.segmenter()
 
-    words = WordTrainer(corpus, settings, pretrained, segmenter, trained_hashes)
+    words = WordTrainer(
+        corpus, settings, replace(start, segmenter=segmenter, trained_hashes=trained_hashes)
+    )
     metrics: Metrics = {}
     if has_word_layers:
         metrics = words.run(reporter, checkpoints, 1 - segmenter_share) | words.vector_coverage

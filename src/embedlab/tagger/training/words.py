@@ -5,9 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from embedlab.errors import EmbedlabError
 from embedlab.reporter import Metrics
@@ -22,15 +20,19 @@ from embedlab.tagger.decoding.lemmatiser import Lemmatiser
 from embedlab.tagger.decoding.trees import relation_labels
 from embedlab.tagger.evaluation.alignment import with_gold_tags
 from embedlab.tagger.evaluation.evaluate import score
+from embedlab.tagger.evaluation.scoring import Scores
 from embedlab.tagger.model.features import SLOTS, Features, Lexicon, count_features
 from embedlab.tagger.model.pretrained import Pretrained
-from embedlab.tagger.segmenter.model import Segmenter, splitter
+from embedlab.tagger.segmenter.model import splitter
 from embedlab.tagger.segmenter.running_text import sentences_in
 from embedlab.tagger.settings import TAGS_OF_LAYER, TrainSettings
 from embedlab.tagger.trained import Tagger
+from embedlab.tagger.training import warm_start
 from embedlab.tagger.training.augmenters import augmented
+from embedlab.tagger.training.calibrate import calibrate
 from embedlab.tagger.training.defaults import CHUNK_WORDS, chunks
 from embedlab.tagger.training.encoding import Encoded
+from embedlab.tagger.training.start import Start
 from embedlab.tagger.training.step import Trainer
 
 log = logging.getLogger(__name__)
@@ -44,8 +46,7 @@ _UNSAVED = {"device", "checkpoint_seconds"}
 class WordTrainer(Trainer):
     """Trains every layer in `settings.layers` except `segments`, on one shared network.
 
-    `segmenter` is already trained. `trained_hashes` are the hashes of the training sentences. The
-    tagger keeps both.
+    The tagger keeps the segmenter and the hashes of the training sentences that `start` has.
     """
 
     unit = "words"
@@ -54,12 +55,11 @@ class WordTrainer(Trainer):
         self,
         corpus: Corpus,
         settings: TrainSettings,
-        pretrained: Pretrained | None,
-        segmenter: Segmenter | None,
-        trained_hashes: NDArray[np.uint64],
+        start: Start,
     ) -> None:
         assert settings.layers
-        self.settings, self._segmenter = settings, segmenter
+        self.settings, self._segmenter = settings, start.segmenter
+        earlier, pretrained = start.earlier, Pretrained(start.vectors) if start.vectors else None
         layers = [layer for layer in settings.layers if layer != "segments"]
         self._tag_keys = [key for layer in layers for key in TAGS_OF_LAYER[layer]]
         """The keys of `Example.tags` that are learnt."""
@@ -67,13 +67,18 @@ class WordTrainer(Trainer):
         self._dev = _scorable(corpus.dev, self._tag_keys)
         self._dev_from_text = starts_from_text(settings, corpus.dev)
         labels = {key: _labels(self._gold, key) for key in self._tag_keys if key != "head"}
+        if earlier:
+            labels = warm_start.merged_labels(earlier, labels)
 
         word_counts = count_words(self._gold)
         self._epoch_zero = self._examples(0)
         self.examples_per_epoch = sum(map(len, self._epoch_zero))
         # The spellings that augmenters and the segmenter bring in need rows of their own.
-        feature_counts = count_features(word_counts | count_words(self._epoch_zero))
-        super().__init__(settings, labels, list(feature_counts.values()), SLOTS, pretrained)
+        spellings = word_counts | count_words(self._epoch_zero)
+        feature_counts = Counter(dict.fromkeys(earlier.features.names if earlier else (), 1))
+        feature_counts.update(count_features(spellings))
+        counts = list(feature_counts.values())
+        super().__init__(settings, labels, counts, SLOTS, pretrained, start.transformer)
 
         self.vector_coverage: Metrics = {}
         """The metric for the share of training words that have a pretrained vector."""
@@ -86,23 +91,40 @@ class WordTrainer(Trainer):
 
         tag_layers = [layer for layer in labels if layer != "lemma"]
         known = vocabulary_of(self._gold, tag_layers)
-        seen = [*corpus.train, *corpus.dev, *self._epoch_zero]
+        seen = [
+            *corpus.train,
+            *corpus.dev,
+            *self._epoch_zero,
+            Example(earlier.words if earlier else ()),
+        ]
         unseen = vocabulary_of(corpus.test, tag_layers, without=seen)
-        saved_settings = set(TrainSettings.model_fields) - _UNSAVED
+        lemmatiser = Lemmatiser.from_examples(self._gold, labels) if "lemma" in labels else None
+        if earlier:
+            known = warm_start.merged_vocabulary(earlier, known)
+        if earlier and earlier.lemmatiser and lemmatiser:
+            lemmatiser = warm_start.merged_lemmatiser(earlier.lemmatiser, lemmatiser)
+        saved = settings.model_dump(mode="json", include=set(TrainSettings.model_fields) - _UNSAVED)
+        if start.transformer:
+            saved["encoder"] = start.transformer.files.name  # An output holds no path.
         # This tagger shares the live weights, so it follows the training.
         self._tagger = Tagger(
             labels=labels,
             words=known.words,
             word_tags=known.tags,
-            lemmatiser=Lemmatiser.from_examples(self._gold, labels) if "lemma" in labels else None,
-            trained_hashes=trained_hashes,
+            lemmatiser=lemmatiser,
+            trained_hashes=start.trained_hashes,
             features=Features(feature_counts, self._lexicon),
             table=self.table.weights,
             network=self.network,
-            segmenter=segmenter,
-            settings=settings.model_dump(mode="json", include=saved_settings),
+            segmenter=start.segmenter,
+            settings=saved,
             unseen=unseen if labels and unseen.words else None,
+            encoder=self.fine_tuning.encoder if self.fine_tuning else None,
         )
+        if earlier:
+            warm_start.copy_weights(earlier, self._tagger, spellings)
+        if earlier and pretrained:  # These vectors are already projected.
+            self.projection.detach().copy_(pretrained.identity())
         if layers and not self._dev:
             log.warning("There are no dev tags to score, so the last epoch's weights are kept.")
 
@@ -113,19 +135,28 @@ class WordTrainer(Trainer):
         return Encoded.of(examples, self._tagger.features, self._tagger.labels)
 
     def dev_scores(self) -> Metrics:
-        scores = score(
+        return self._score_dev().headline(boundaries=False)
+
+    def _score_dev(self) -> Scores:
+        return score(
             self._current_tagger(self._dev_lexicon),
             self._dev,
             raw=self._dev_from_text,
             ignore_punctuation=self.settings.ignore_punctuation,
         )
-        return scores.headline(boundaries=False)
 
     def final_tagger(self, metrics: Metrics) -> Tagger:
-        """Return the trained tagger on the CPU, with all pretrained vectors projected."""
+        """Return the trained tagger on the CPU, calibrated, with pretrained vectors projected."""
+        has_entities = any(example.has("ner") for example in self._dev)
+        calibration = calibrate(self._score_dev().passages if has_entities else [])
         tagger = self._current_tagger(self._lexicon)
         return replace(
-            tagger, table=tagger.table.cpu(), network=tagger.network.cpu(), metrics=metrics
+            tagger,
+            table=tagger.table.cpu(),
+            network=tagger.network.cpu(),
+            encoder=tagger.encoder.cpu() if tagger.encoder else None,
+            entity_calibration=calibration,
+            metrics=metrics,
         )
 
     def _has_tags(self, example: Example) -> bool:

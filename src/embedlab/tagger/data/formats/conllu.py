@@ -17,7 +17,7 @@ from embedlab.errors import EmbedlabError
 from embedlab.io.limits import MAX_SENTENCE_WORDS
 from embedlab.io.text import Line
 from embedlab.tagger.data.entities import is_entity_tag, not_an_entity_tag, to_bio
-from embedlab.tagger.data.example import Example, TreeError
+from embedlab.tagger.data.example import Example, TextSpan, TreeError
 from embedlab.tagger.data.tokens import Token
 
 BLANK = "_"
@@ -106,6 +106,8 @@ class Sentence:
     words: list[Word] = field(default_factory=list)
     exact_text: str | None = None
     """The text with all its whitespace, if the file keeps texts apart from their words."""
+    spans: list[TextSpan] | None = None
+    """The entities that start in `exact_text`, if the file gives them by offset."""
 
     def new_word(self, form: str) -> Word:
         """Return an unannotated word with the next id. Pass it to `add` once it has its tags."""

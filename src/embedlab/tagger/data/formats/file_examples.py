@@ -70,7 +70,11 @@ def examples_of(
         unmarked.observe(sentence, example)
         identifier = document if isinstance(document, str) else None
         example = replace(
-            example, paragraph=paragraph, document=identifier, text=sentence.exact_text
+            example,
+            paragraph=paragraph,
+            document=identifier,
+            text=sentence.exact_text,
+            spans=sentence.spans,
         )
         found.append((example, raw))
         documents.append(document)

@@ -93,7 +93,8 @@ def stream_sentences(
             raise EmbedlabError(message, path)
         name, lines = "text", _refusing_corpus_lines(lines, path)
     if name not in _FORMATS_TO_TAG:
-        raise EmbedlabError("such a file cannot be tagged. Give text, CoNLL-U or columns.", path)
+        message = "such a file cannot be tagged as CoNLL-U. For JSON lines, set `to` to jsonl."
+        raise EmbedlabError(message, path)
     if name != "text":
         lines = _refusing_long_lines(lines, path)
     if name == "conllu" and any(GLOBAL_COLUMNS.match(line) for _, line in sample):

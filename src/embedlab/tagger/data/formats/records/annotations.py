@@ -7,7 +7,7 @@ from typing import Any
 from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
 from embedlab.tagger.data.formats.conllu import Sentence
-from embedlab.tagger.data.formats.records.offsets import OffsetReader, TextSpan
+from embedlab.tagger.data.formats.records.offsets import MarkedSpan, OffsetReader
 from embedlab.tagger.data.formats.records.record import Record
 
 _TEXT_KEYS = ("text", "data", "content", "sentence")
@@ -98,7 +98,7 @@ def _label_studio_task(record: Record, profile: Profile) -> tuple[str, list[Any]
     return _text(record, named or fields), items
 
 
-def _span(item: Any, record: Record) -> TextSpan:
+def _span(item: Any, record: Record) -> MarkedSpan:
     """Read `[start, end, label]`, or an object that has those under any tool's keys."""
     start = end = label = quoted = None
     if isinstance(item, list) and len(item) == 3:
@@ -122,4 +122,4 @@ def _span(item: Any, record: Record) -> TextSpan:
         )
     if not label.strip() or not {"|", "\t", "\r", "\n"}.isdisjoint(label):
         raise record.error(f"the label {label!r} is empty, or has a |, a tab or a line break.")
-    return TextSpan(start, end, label.strip(), quoted)
+    return MarkedSpan(start, end, label.strip(), quoted)

@@ -1,6 +1,5 @@
 """Turns a text and its entities, by character offset, into sentences of tagged words."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
@@ -10,16 +9,17 @@ from typing import NamedTuple
 from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
 from embedlab.tagger.data.entities import OUTSIDE
+from embedlab.tagger.data.example import TextSpan
 from embedlab.tagger.data.formats.conllu import Sentence
 from embedlab.tagger.data.formats.records.record import Record
 from embedlab.tagger.segmenter import plain_rule
+from embedlab.tagger.segmenter.locating import located_sentences
 
-_PARAGRAPH = re.compile(r"(?:[^\r\n]+(?:\r\n?|\n)?)+")
 _ENOUGH_SPANS = 5
 
 
-class TextSpan(NamedTuple):
-    """An entity of the type `label`, which covers text[start:end]."""
+class MarkedSpan(NamedTuple):
+    """An entity as a file marks it: of the type `label`, and covering text[start:end]."""
 
     start: int
     end: int
@@ -36,12 +36,14 @@ class OffsetReader:
         self.texts = 0
         self._spans = self._one_short = self._mid_word = 0
 
-    def sentences(self, text: str, spans: list[TextSpan], record: Record) -> Iterator[Sentence]:
+    def sentences(self, text: str, spans: list[MarkedSpan], record: Record) -> Iterator[Sentence]:
         """Yield a text's sentences. No span is cut by the edge of a word or of a sentence."""
         self.texts += 1
         words, sentence_starts = _plain_words(text)
         edges = {edge for word in words for edge in word}
-        spans = self._without_overlaps(self._checked(text, spans, edges, record))
+        spans = self._checked(text, spans, edges, record)
+        every_span = sorted({TextSpan(*span[:3]) for span in spans})
+        spans = self._without_overlaps(spans)
         self._spans += len(spans)
         self._one_short += sum(s.end not in edges and s.end + 1 in edges for s in spans)
         self._mid_word += sum(
@@ -71,9 +73,15 @@ class OffsetReader:
         yield Sentence(record.path, [f"# newdoc id = {identifier}" if identifier else "# newdoc"])
         for first, stop in pairwise([*firsts, len(words)]):
             # The sentences' texts add up to the whole text, with all its whitespace.
+            text_start = starts[first] if first else 0
             text_end = starts[stop] if stop < len(words) else len(text)
+            own = every_span[
+                bisect_left(every_span, (text_start,)) : bisect_left(every_span, (text_end,))
+            ]
             sentence = Sentence(
-                record.path, exact_text=text[starts[first] if first else 0 : text_end]
+                record.path,
+                exact_text=text[text_start:text_end],
+                spans=[TextSpan(s.start - text_start, s.end - text_start, s.label) for s in own],
             )
             for (start, end), tag in zip(words[first:stop], tags[first:stop], strict=True):
                 word = sentence.new_word(text[start:end])
@@ -99,11 +107,11 @@ class OffsetReader:
             raise EmbedlabError(message, path)
 
     def _checked(
-        self, text: str, spans: list[TextSpan], edges: set[int], record: Record
-    ) -> list[TextSpan]:
+        self, text: str, spans: list[MarkedSpan], edges: set[int], record: Record
+    ) -> list[MarkedSpan]:
         """Return the spans in Python's offsets, without whitespace at their edges."""
 
-        def fits(span: TextSpan) -> bool:
+        def fits(span: MarkedSpan) -> bool:
             covered = text[span.start : span.end]
             if span.quoted is not None:
                 # Label Studio writes a line break in a span as a backslash and an n.
@@ -133,12 +141,12 @@ class OffsetReader:
                 )
             start = span.end - len(covered.lstrip())
             if covered.strip():
-                trimmed.append(TextSpan(start, start + len(covered.strip()), span.label))
+                trimmed.append(MarkedSpan(start, start + len(covered.strip()), span.label))
         blank = len(spans) - len(trimmed)
         self._profile.add_change(blank, "spans were left out, because they cover only whitespace")
         return trimmed
 
-    def _without_overlaps(self, spans: list[TextSpan]) -> list[TextSpan]:
+    def _without_overlaps(self, spans: list[MarkedSpan]) -> list[MarkedSpan]:
         """Keep the longest of overlapping spans, or else the first, since a word has one tag."""
         distinct = list(dict.fromkeys(spans))
         self._profile.add_change(len(spans) - len(distinct), "spans were merged with an equal one")
@@ -149,7 +157,7 @@ class OffsetReader:
             if not (taken[span.start] or taken[span.end - 1]):
                 taken[span.start : span.end] = b"\1" * (span.end - span.start)
                 kept.append(span)
-        phrase = "spans were left out, because they overlap a longer or an earlier one"
+        phrase = "spans are scored but not learnt, because they overlap a longer or an earlier one"
         self._profile.add_change(len(distinct) - len(kept), phrase)
         return kept
 
@@ -161,19 +169,11 @@ def _is_mid_word(text: str, offset: int) -> bool:
 
 def _plain_words(text: str) -> tuple[list[tuple[int, int]], set[int]]:
     """Return the start and the end of each word, and the offsets at which sentences start."""
-    words, sentence_starts = [], set()
-    for paragraph in _PARAGRAPH.finditer(text):
-        offset = paragraph.start()
-        for tokens in plain_rule.split(paragraph[0]):
-            sentence_starts.add(text.index(tokens[0].form, offset))
-            for token in tokens:
-                start = text.index(token.form, offset)
-                offset = start + len(token.form)
-                words.append((start, offset))
-    return words, sentence_starts
+    sentences = [sentence.offsets for sentence in located_sentences(text, plain_rule.split)]
+    return [word for words in sentences for word in words], {words[0][0] for words in sentences}
 
 
-def _from_utf16(text: str, spans: list[TextSpan]) -> list[TextSpan]:
+def _from_utf16(text: str, spans: list[MarkedSpan]) -> list[MarkedSpan]:
     """Convert JavaScript's offsets, in which a character such as an emoji counts as two."""
     units = list(accumulate((2 if character > "\uffff" else 1 for character in text), initial=0))
     return [

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from embedlab.kge.data.triples import Mask
-
 Doubles = NDArray[np.float64]
 
 
 def fit_logistic(
     design: Any,
-    labels: Mask,
+    labels: NDArray[np.bool_],
     weights: Doubles,
     ceilings: Doubles,
     prior: Doubles,

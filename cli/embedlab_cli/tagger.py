@@ -98,7 +98,7 @@ def evaluate(
     app,
     TagSettings,
     section="tagged",
-    flags=["to", "keep_gold", "confidence", "text_column", *_READING_FLAGS],
+    flags=["to", "keep_gold", "confidence", "text_columns", *_READING_FLAGS],
 )
 def tag(
     request: Request[TagSettings],
@@ -138,7 +138,7 @@ def tag(
     app,
     TaggerDistilSettings,
     section="students",
-    flags=["epochs", "dim", "seed", "register_as", "text_column", *_READING_FLAGS],
+    flags=["epochs", "dim", "seed", "register_as", "text_columns", *_READING_FLAGS],
 )
 def distil(
     request: Request[TaggerDistilSettings],
@@ -166,7 +166,7 @@ def distil(
     app,
     TaggerSuggestSettings,
     section=None,
-    flags=["count", "text_column", "encoding"],
+    flags=["count", "text_columns", "encoding"],
     aliases={"count": ["-n"]},
 )
 def suggest(

@@ -33,6 +33,7 @@ TAGS_OF_LAYER: dict[str, tuple[str, ...]] = {layer: (layer,) for layer in LAYERS
     "segments": ("gap", "token"),
 }
 """The keys of `Example.tags` that each layer is learnt from. The first key is required."""
+OffsetUnit = Literal["code-points", "utf-16"]
 AUGMENTER_NAMES = ("lowercase", "quotes", "punctuation")
 
 
@@ -72,6 +73,11 @@ class PrepareSettings(FileSettings):
     )
     tag_names: Annotated[list[str] | None, COMMA_LIST] = setting(
         None, "The tags that the numbers 0, 1, 2… stand for, in files whose tags are numbers."
+    )
+    offsets: OffsetUnit | None = setting(
+        None,
+        "What the spans' offsets count: code-points, as in Python, or utf-16 units, as in a "
+        "browser. By default, it is the one under which the spans fit their words.",
     )
     unmarked_entities: Literal["outside", "unknown"] | None = setting(
         None,
@@ -188,23 +194,24 @@ class TrainSettings(EncoderChoice, ScoreSettings, Schedule):
 class TextSettings(Settings):
     """These settings say where a file of unlabelled documents has its texts."""
 
-    text_column: str | None = setting(
-        None, "The column or key of the documents' texts. The default is one named like text."
+    text_columns: Annotated[list[str] | None, COMMA_LIST] = setting(
+        None,
+        "The column or key of the documents' texts, or several to join with line breaks. The "
+        "default is one named like text.",
     )
     id_column: str | None = setting(
         None, "The column or key of their ids, or `none`. The default is one named like id."
     )
+    lines: bool | None = setting(None, "Whether each line is one whole document.")
+    header: bool | None = setting(
+        None, "Whether the first row of a table of documents is a header."
+    )
     encoding: Encoding = "utf-8"
 
-    def for_documents(self, lines: bool | None = None) -> DocumentSettings:
+    def for_documents(self) -> DocumentSettings:
         """Return the settings of the reader. Any labels that the file has are ignored."""
-        return DocumentSettings(
-            text_columns=[self.text_column] if self.text_column and not lines else None,
-            id_column=None if lines else self.id_column,
-            label_column=NO_COLUMN,
-            lines=lines,
-            encoding=self.encoding,
-        )
+        own = self.model_dump(include=set(TextSettings.model_fields))
+        return DocumentSettings.parse(own | {"label_column": NO_COLUMN})
 
 
 class TagSettings(TextSettings, FileSettings):
@@ -224,6 +231,10 @@ class TagSettings(TextSettings, FileSettings):
 
     @model_validator(mode="after")
     def _check_output(self) -> Self:
+        if self.to != "jsonl" and (
+            self.text_columns or self.id_column or self.lines or self.header
+        ):
+            raise ValueError("a file of documents needs `to: jsonl`.")
         if self.to == "jsonl" and (self.keep_gold or self.columns):
             raise ValueError("`keep_gold` and `columns` apply to words, and not to jsonl.")
         return self

@@ -50,6 +50,7 @@ Gold = Mapping[str, Sequence[Any]]
 """The tags that a sentence already has, by layer, as in `Example.tags`."""
 
 _NO_GOLD: Gold = {}
+_LABELLED = "labelled.npy"
 _UNSEEN = "unseen_"
 """This prefixes the names of the files that hold `Tagger.unseen`."""
 _Labelled = Literal[TagLayer, "lemma", "deprel"]
@@ -68,6 +69,8 @@ class Tagger:
     lemmatiser: Lemmatiser | None
     trained_hashes: NDArray[np.uint64]
     """The `sentence_hashes` of its training set. Evaluation leaves these sentences out."""
+    labelled_hashes: NDArray[np.uint64]
+    """Those of every split of its gold corpus. `suggest` does not ask for these again."""
     features: Features
     table: Tensor
     """The embeddings [features, dim], followed by any projected pretrained vectors."""
@@ -223,6 +226,7 @@ class Tagger:
             self.encoder.save(folder)
         if "ner" in self.labels:
             self.entity_calibration.save(folder)
+            np.save(folder / _LABELLED, self.labelled_hashes)
         write_manifest(folder, kinds.TAGGER, settings=self.settings, **details)
 
     def _write_vocabulary(self, folder: Path, prefix: str, vocabulary: Vocabulary) -> None:
@@ -287,6 +291,7 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
     network.load(folder / "network.safetensors")
     segmenter = Segmenter.load(folder) if "segments" in settings.get("layers", ()) else None
     trained_hashes = read_array(folder / "learnt.npy")
+    has_labelled = (folder / _LABELLED).exists()
     lemmatiser = Lemmatiser.load(folder) if "lemma" in labels else None
     encoder = None
     if "encoder_revision" in manifest:
@@ -299,6 +304,7 @@ def load(folder: str | os.PathLike[str]) -> Tagger:
         word_tags=word_tags,
         lemmatiser=lemmatiser,
         trained_hashes=trained_hashes,
+        labelled_hashes=read_array(folder / _LABELLED) if has_labelled else trained_hashes,
         features=features,
         table=table,
         network=network,

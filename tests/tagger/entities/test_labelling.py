@@ -19,11 +19,12 @@ def test_doubtful_texts_come_first_without_duplicates(toy_tagger):
     easy = [" ".join(example.words) + " the bird ." for example in sentences(9, seed=7)]
     hard = "Zed Quux York Rome Smith see City Ann Wobble New like Bob Rome Zork ."
     trained = " ".join(toy_corpus().train[0].words)
-    pool = [*easy, trained, hard, hard.replace("Zork", "Zorb"), "", hard + " 7"]
+    held_out = " ".join(toy_corpus().test[0].words)
+    pool = [*easy, trained, held_out, hard, hard.replace("Zork", "Zorb"), "", hard + " 7"]
     chosen = [each.text for each in tagger.suggest(toy_tagger, pool, 100)]
     assert chosen[0].startswith("Zed")
     assert sum(text.startswith("Zed") for text in chosen) == 1
-    assert trained not in chosen and "" not in chosen
+    assert {trained, held_out, ""}.isdisjoint(chosen)
     assert len(tagger.suggest(toy_tagger, pool, 2)) == 2
 
 
@@ -105,10 +106,10 @@ def test_distilling_leaves_out_dev_and_test(toy_tagger):
     corpus = tagger.Corpus(sentences(5, seed=4), test=[long(sentences(1, seed=9)[0])])
     held_out = " ".join(corpus.test[0].words)
     texts = [" ".join(example.words) for example in sentences(300, seed=8)]
-    student = tagger.distil(
-        toy_tagger, [*texts, held_out.upper(), held_out[4:-9]], corpus, tagger.TrainSettings(dim=32)
-    )
-    assert student.metrics["distil/held_out_sentences"] >= 2
+    copies = [held_out.upper(), held_out[4:-9], "the dog and " * 30 + held_out]
+    student = tagger.distil(toy_tagger, [*texts, *copies], corpus, tagger.TrainSettings(dim=32))
+    assert student.metrics["distil/held_out_sentences"] >= 3
+    assert tagger.suggest(student, texts, 1) != []  # The teacher's tags are not annotations.
     assert "every" not in student.words
     new = [example.words for example in sentences(30, seed=11)]
     assert student.tag_many(new) == toy_tagger.tag_many(new)
@@ -118,12 +119,10 @@ def test_distil_finds_the_teachers_corpus(embedlab):
     write_jsonl(Path("gold.jsonl"), documents(40))
     write_jsonl(Path("new.jsonl"), documents(20, seed=1))
     teacher = embedlab("tagger train gold.jsonl --dim 16 -S split_seed=3 --out teacher --json").json
-    metrics = embedlab("tagger distil teacher new.jsonl --dim 8 --epochs 2 --out s --json").json[
-        "metrics"
-    ]
-    assert metrics["teacher/test/ents_f"] == pytest.approx(
-        teacher["metrics"]["test/ents_f"], abs=0.1
-    )
+    command = "tagger distil teacher new.jsonl --dim 8 --epochs 2 --out s --json"
+    metrics, expected = embedlab(command).json["metrics"], teacher["metrics"]["test/ents_f"]
+    assert metrics["teacher/test/ents_f"] == pytest.approx(expected, abs=0.1)
+    assert "applies to a corpus" in embedlab(f"{command} -S split_seed=4").err
     assert {"test/ents_f", "test/words_per_second", "teacher/test/words_per_second"} <= set(metrics)
     write_jsonl(Path("gold.jsonl"), documents(41))
     assert "Give it as --corpus" in embedlab("tagger distil teacher new.jsonl --out s").err

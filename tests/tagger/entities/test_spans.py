@@ -53,11 +53,11 @@ def test_the_command_and_the_served_model_agree_with_python(embedlab, client, mo
     with io.open("a.jsonl") as typed:  # noqa: UP020
         monkeypatch.setattr(sys, "stdin", typed)
         assert tagged("") == answers
-    write(Path("b.txt"), "Ann see Rome .\nthe dog run .\n")
-    assert [each["text"] for each in tagged("b.txt --format lines")] == [
-        "Ann see Rome .",
-        "the dog run .",
-    ]
+    write(Path("b.txt"), "Ann see Rome .\n\nthe dog run .\n")
+    by_line = {each["id"]: each["text"] for each in tagged("b.txt --format lines")}
+    assert by_line == {"1": "Ann see Rome .", "3": "the dog run ."}
+    for table in ('{ "id": 1, "text": " "}', '[\n{"id": 1, "text": " "}]', 'id,text\n1," "\n'):
+        assert tagged(write(Path("dump"), table)) == [{"id": "1", "text": " ", "spans": []}]
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", client.tracking_uri)
     served = mlflow.pyfunc.load_model(f"runs:/{run_id}/model").predict([AWKWARD], {"to": "jsonl"})

@@ -13,10 +13,12 @@ import numpy as np
 from embedlab.errors import EmbedlabError
 from embedlab.io.documents.columns import Columns, find_columns, is_header
 from embedlab.io.documents.settings import DocumentSettings
+from embedlab.io.limits import MAX_PROSE_LINE_LENGTH
 from embedlab.io.profile import Profile
 from embedlab.io.signatures import refuse_unreadable
 from embedlab.io.splits import data_files, given_splits, warn_of_skipped
 from embedlab.io.tables import Table, column_key, is_parquet, open_table
+from embedlab.io.tables.opening import JSON_OBJECTS
 from embedlab.io.text import first_lines, label_text, read_lines
 
 _TABLE_ENDINGS = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson")
@@ -55,7 +57,7 @@ class _File:
             return
         texts, id_column, label_column = self.columns.texts, self.columns.id, self.columns.label
         for line, cells in self.table.rows():
-            text = "\n".join(cells[index] for index in texts if cells[index].strip())
+            text = "\n".join(cells[index] for index in texts if cells[index])
             own_id = None if id_column is None else label_text(cells[id_column])
             label = "" if label_column is None else label_text(cells[label_column])
             yield line, own_id, text, label
@@ -71,14 +73,16 @@ class Documents:
     """The texts of some files, which can be gone through any number of times.
 
     Opening reads them once, so that a fault on the last line is found before any work is done.
-    Rows without a text are left out, unless `keep_empty` is set. If the files' names give splits,
-    the texts of the test file, or else of the validation file, are marked as held out.
+    Rows without a text are left out, and texts without an id are numbered. With `row_for_row`, for
+    results that are joined back to the file, such rows are kept, and the id is the line's number.
+    If the files' names give splits, the texts of the test file, or else of the validation file, are
+    marked as held out.
     """
 
     def __init__(
-        self, sources: Sequence[Path], settings: DocumentSettings, *, keep_empty: bool = False
+        self, sources: Sequence[Path], settings: DocumentSettings, *, row_for_row: bool = False
     ) -> None:
-        self.profile, self._keeps_empty = Profile(), keep_empty
+        self.profile, self._row_for_row = Profile(), row_for_row
         paths = [path for source in sources for path in data_files(source, profile=self.profile)]
         splits = given_splits(paths)
         if splits:
@@ -97,10 +101,12 @@ class Documents:
             prefix = f"{file.path.name}:" if len(self._files) > 1 else ""
             is_held_out = file.path in self._held_out
             for number, (line, own_id, text, label) in enumerate(file.rows(), start=1):
-                if not (text.strip() or self._keeps_empty):
+                if not (text.strip() or self._row_for_row):
                     self._empty_rows += 1
                     continue
-                name = f"{prefix}{number}" if own_id is None else own_id
+                name = (
+                    f"{prefix}{line if self._row_for_row else number}" if own_id is None else own_id
+                )
                 yield Document(name, text, label, is_held_out, file.path, line)
 
     def _check(self) -> int:
@@ -142,7 +148,7 @@ def _bad_id(document: Document, problem: str) -> EmbedlabError:
 
 
 def _open(path: Path, settings: DocumentSettings) -> _File:
-    if settings.lines or (settings.lines is None and not _is_table(path, settings)):
+    if settings.lines or (settings.lines is None and not is_table(path, settings)):
         refuse_unreadable(path)
         return _File(path, settings.encoding)
     table = open_table(
@@ -164,7 +170,7 @@ def _open(path: Path, settings: DocumentSettings) -> _File:
     return _File(path, settings.encoding, table, find_columns(table, settings))
 
 
-def _is_table(path: Path, settings: DocumentSettings) -> bool:
+def is_table(path: Path, settings: DocumentSettings) -> bool:
     """Return whether the settings, the name or the first lines say that a file is a table."""
     name = path.name.lower().removesuffix(".gz")
     if settings.describes_table or name.endswith(_TABLE_ENDINGS) or is_parquet(path):
@@ -177,7 +183,7 @@ def _is_table(path: Path, settings: DocumentSettings) -> bool:
         for mark in ",;|"
     )
     has_tabs = 2 * sum("\t" in line for line in lines) > len(lines)
-    return has_header or has_tabs or lines[0].startswith('{"')
+    return has_header or has_tabs or bool(JSON_OBJECTS.match("".join(lines)))
 
 
 def _sole_column_separator(path: Path, settings: DocumentSettings) -> str | None:
@@ -197,5 +203,6 @@ def _commas_are_prose(path: Path, settings: DocumentSettings) -> bool:
 
 
 def _first_lines(path: Path, settings: DocumentSettings) -> list[str]:
-    sample = first_lines(enumerate(read_lines(path, settings.encoding), start=1))
+    lines = read_lines(path, settings.encoding, limit=MAX_PROSE_LINE_LENGTH)
+    sample = first_lines(enumerate(lines, start=1))
     return [text.strip() for _, text in sample if text.strip()]

@@ -1,5 +1,6 @@
 """Opening a table with the reader for its format."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from embedlab.io.tables.splitter import Splitter
 from embedlab.io.tables.table import Table
 from embedlab.io.text import read_start
 
+JSON_OBJECTS = re.compile(r'(\[\s*)?\{\s*"')
+"""How a JSON object starts, or a list of them."""
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
@@ -79,9 +82,12 @@ def open_table(
 
 def _is_json(path: Path, encoding: str) -> bool:
     """Return whether a file's first line is JSON, or its name says so and it starts that way."""
-    line = read_start(path, encoding).strip().partition("\n")[0]
+    start = read_start(path, encoding).strip()
+    if JSON_OBJECTS.match(start):
+        return True
+    line = start.partition("\n")[0]
     is_named = path.name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES)
-    return line.startswith(("{", "[")) and (is_named or line.startswith('{"') or is_json_line(line))
+    return line.startswith(("{", "[")) and (is_named or is_json_line(line))
 
 
 def open_mapping(

@@ -18,7 +18,7 @@ from embedlab.reporter import prefixed
 from embedlab.tagger.data.overlap import untrained
 from embedlab.tagger.data.prepare import read_corpus
 from embedlab.tagger.evaluation.evaluate import score
-from embedlab.tagger.settings import PrepareSettings
+from embedlab.tagger.settings import PrepareSettings, TextSettings
 from embedlab.tagger.trained import load
 from embedlab.tagger.training import distil as distilling
 from embedlab.tagger.training.defaults import RESOLVED_SETTINGS
@@ -41,7 +41,11 @@ def distil(
     """
     reading: PrepareSettings = settings
     if not gold:
+        corpus_keys = set(PrepareSettings.model_fields) - set(TextSettings.model_fields)
+        if given := corpus_keys & settings.model_fields_set:
+            raise EmbedlabError(f"`{min(given)}` applies to a corpus that you give as --corpus.")
         gold, reading = _corpus_of(teacher)
+        settings = settings.model_copy(update=reading.model_dump(include=corpus_keys))
         log.info(f"The gold corpus is the teacher's: {', '.join(map(str, gold))}.")
     texts, corpus_inputs = numbered("texts", sources), numbered("corpus", gold)
     with running(

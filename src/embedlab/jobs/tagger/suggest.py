@@ -30,7 +30,7 @@ def suggest(
             tagger, (each.text for each in documents), settings.count, reporter=job.reporter
         )
         if not found:
-            raise EmbedlabError("the tagger was trained on all of these texts.", sources[0])
+            raise EmbedlabError("all of these texts are in the tagger's corpus.", sources[0])
         named = [(documents[each.index].id, each) for each in found]
         types = [label.removeprefix("B-") for label in tagger.labels["ner"][1::2]]
         annotation_tools.write_doccano(job.folder / "doccano.jsonl", named)

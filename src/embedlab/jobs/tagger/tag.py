@@ -9,6 +9,8 @@ from pathlib import Path
 
 from embedlab.artifacts import kinds
 from embedlab.artifacts.atomic import scratch_folder
+from embedlab.errors import EmbedlabError
+from embedlab.io.tables import is_parquet
 from embedlab.io.text import STANDARD_INPUT, open_bytes
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import on_disk
@@ -64,6 +66,8 @@ def _tagged(
 @contextmanager
 def _as_file(source: Path) -> Iterator[Path]:
     """Yield `source`, or a copy of it if it is a pipe. Documents are read more than once."""
+    if source.is_dir() and not is_parquet(source):
+        raise EmbedlabError("this is a folder. Tag one file at a time.", source)
     if source.is_file() or source.is_dir():
         yield source
         return

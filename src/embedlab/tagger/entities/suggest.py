@@ -27,7 +27,7 @@ _WORDS_TO_OPEN = 20
 """Opening a document costs as much as reading this many words, which keeps out tiny ones."""
 _SHINGLE_WORDS = 3
 _DUPLICATE_SHARE = 0.5
-"""A document is a near-duplicate if over this share of it was already chosen or trained on."""
+"""A document is a near-duplicate if over this share of it was already chosen or labelled."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class _Doubts:
 
     by_word: dict[str, float] = field(default_factory=dict)
     words: int = 0
-    trained_words: int = 0
+    labelled_words: int = 0
 
     def worth(self, asked: Counter[str]) -> float:
         total = sum(doubt * _REPEAT_DISCOUNT ** asked[word] for word, doubt in self.by_word.items())
@@ -62,10 +62,12 @@ def suggest(
 ) -> list[Suggestion]:
     """Return up to `count` of `texts`, the most worth labelling first.
 
-    Near-duplicates of a chosen text, and texts that the tagger was trained on, are left out.
+    Near-duplicates of a chosen text, and texts of the tagger's gold corpus, are left out.
     """
     if "ner" not in tagger.labels:
         raise EmbedlabError("this tagger has no `ner` layer, so it has no entities to ask about.")
+    if isinstance(texts, str):
+        raise TypeError("give a list of texts, not a string")
     pool = list(texts)
     doubts = _measure_doubts(tagger, pool, reporter)
     chosen = [index for index, _ in zip(_best_first(pool, doubts), range(count), strict=False)]
@@ -77,13 +79,13 @@ def suggest(
 
 
 def _measure_doubts(tagger: Tagger, texts: list[str], reporter: Reporter) -> list[_Doubts]:
-    doubts, trained = [_Doubts() for _ in texts], set(tagger.trained_hashes.tolist())
+    doubts, labelled = [_Doubts() for _ in texts], set(tagger.labelled_hashes.tolist())
     for index, sentence, predictions in tagger.read(texts):
         document, words = doubts[index], sentence.words
         document.words += len(words)
         reporter.progress("reading", index + 1, len(texts))
-        if int(sentence_hashes([Example(words)])[0]) in trained:
-            document.trained_words += len(words)
+        if int(sentence_hashes([Example(words)])[0]) in labelled:
+            document.labelled_words += len(words)
             continue
         # This is 1 where the two best tags tie. Squaring hides the doubt that smoothing leaves.
         second, best = np.sort(predictions["ner"].scores, axis=1)[:, -2:].T
@@ -100,7 +102,7 @@ def _best_first(texts: list[str], doubts: list[_Doubts]) -> Iterator[int]:
     heap = [
         (-each.worth(asked), index)
         for index, each in enumerate(doubts)
-        if each.trained_words < _DUPLICATE_SHARE * each.words
+        if each.labelled_words < _DUPLICATE_SHARE * each.words
     ]
     heapq.heapify(heap)
     while heap:

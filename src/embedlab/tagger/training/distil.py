@@ -16,7 +16,7 @@ from embedlab.errors import EmbedlabError
 from embedlab.reporter import SILENT, Metrics, Reporter, prefixed
 from embedlab.tagger.data.corpus import Corpus
 from embedlab.tagger.data.example import Example
-from embedlab.tagger.data.overlap import overlapping, sentence_hashes, untrained
+from embedlab.tagger.data.overlap import labelled_in, overlapping, sentence_hashes, untrained
 from embedlab.tagger.data.tokens import example_of
 from embedlab.tagger.settings import TrainSettings
 from embedlab.tagger.trained import Tagger
@@ -59,7 +59,11 @@ def distil(
         resolved = resolved.model_copy(update={"epochs": epochs})
     folder = None if checkpoints is None else Path(checkpoints)
     student = train_resolved(mixed, resolved, start, reporter, folder)
-    return replace(student, metrics=student.metrics | prefixed("distil", counts))
+    return replace(
+        student,
+        labelled_hashes=np.union1d(labelled_in(corpus), teacher.labelled_hashes),
+        metrics=student.metrics | prefixed("distil", counts),
+    )
 
 
 def _tagged_by(teacher: Tagger, texts: Sequence[str], reporter: Reporter) -> list[Example]:

@@ -30,6 +30,8 @@ class Start:
     """A segmenter to keep, in place of training one."""
     trained_hashes: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
     """The sentences that these parts have learnt, which are never scored."""
+    labelled_hashes: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))
+    """The sentences whose entities have been annotated, in any split."""
 
     @classmethod
     def of(cls, settings: TrainSettings, vectors: Vectors | None, earlier: Tagger | None) -> Self:
@@ -55,4 +57,5 @@ class Start:
             transformer = replace(earlier.encoder.transformer, network=network)
         if lexicon := earlier.features.lexicon:
             vectors = Vectors(lexicon.words, earlier.table[len(earlier.features) + 1 :].numpy())
-        return cls(vectors, transformer, earlier, earlier.segmenter, earlier.trained_hashes)
+        hashes = earlier.trained_hashes, earlier.labelled_hashes
+        return cls(vectors, transformer, earlier, earlier.segmenter, *hashes)

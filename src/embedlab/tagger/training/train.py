@@ -17,7 +17,7 @@ from embedlab.numeric.labelled_vectors import Vectors
 from embedlab.numeric.precision import float32_by_default
 from embedlab.reporter import SILENT, Metrics, Reporter, prefixed
 from embedlab.tagger.data.corpus import Corpus
-from embedlab.tagger.data.overlap import sentence_hashes, untrained
+from embedlab.tagger.data.overlap import labelled_in, sentence_hashes, untrained
 from embedlab.tagger.model.features import count_features
 from embedlab.tagger.settings import TrainSettings
 from embedlab.tagger.trained import Tagger
@@ -69,6 +69,8 @@ def train_resolved(
     match_threads()
     annotated = [example for example in corpus.train if is_annotated(example, settings.layers)]
     trained_hashes = np.union1d(sentence_hashes(annotated), start.trained_hashes)
+    labelled_hashes = np.union1d(labelled_in(corpus), start.labelled_hashes)
+    start = replace(start, trained_hashes=trained_hashes, labelled_hashes=labelled_hashes)
     # Copies of training sentences would make early stopping favour a tagger that overfits.
     corpus = replace(corpus, dev=untrained(corpus.dev, trained_hashes))
 
@@ -82,9 +84,7 @@ def train_resolved(
         characters.network.cpu()
         segmenter = characters.segmenter()
 
-    words = WordTrainer(
-        corpus, settings, replace(start, segmenter=segmenter, trained_hashes=trained_hashes)
-    )
+    words = WordTrainer(corpus, settings, replace(start, segmenter=segmenter))
     metrics: Metrics = {}
     if has_word_layers:
         metrics = words.run(reporter, checkpoints, 1 - segmenter_share) | words.vector_coverage

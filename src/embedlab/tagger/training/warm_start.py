@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -64,12 +65,16 @@ def copy_weights(earlier: Tagger, tagger: Tagger, words: Iterable[str]) -> None:
 
     `words` are those that brought in its new features.
     """
-    # A new feature starts as the unknown one that stood in for it. The old ones come first.
-    words, device = list(words), tagger.table.device
-    new_ids, old_ids = (each.features.ids(words)[:, :SLOTS].ravel() for each in (tagger, earlier))
-    sources = dict(zip(new_ids.tolist(), old_ids.tolist(), strict=True))
-    sources |= {row: row for row in range(len(earlier.features))}
-    tagger.table[list(sources)] = earlier.table[list(sources.values())].to(device)
+    # The old features come first. A new one starts as the unknown feature that stood in for it, or
+    # as the mean of those if it fills several slots.
+    words, known = list(words), len(earlier.features)
+    old_table = earlier.table[:known].to(tagger.table.device)
+    tagger.table[:known] = old_table
+    ids = np.stack([each.features.ids(words)[:, :SLOTS].ravel() for each in (tagger, earlier)])
+    pairs = np.unique(ids[:, ids[0] >= known], axis=1).astype(np.int64)
+    rows, sources = torch.from_numpy(pairs).to(old_table.device)
+    shares = old_table[sources] / rows.bincount()[rows, None]
+    tagger.table.index_fill_(0, rows, 0).index_add_(0, rows, shares)
 
     old, new = earlier.network, tagger.network
     for name in ("norm", "lstms"):

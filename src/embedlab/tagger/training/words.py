@@ -113,6 +113,7 @@ class WordTrainer(Trainer):
             word_tags=known.tags,
             lemmatiser=lemmatiser,
             trained_hashes=start.trained_hashes,
+            labelled_hashes=start.labelled_hashes,
             features=Features(feature_counts, self._lexicon),
             table=self.table.weights,
             network=self.network,

@@ -7,8 +7,10 @@ from typing import Any
 from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
 from embedlab.tagger.data.formats.conllu import Sentence
-from embedlab.tagger.data.formats.records.offsets import MarkedSpan, OffsetReader
+from embedlab.tagger.data.formats.records.offset_units import in_code_points
+from embedlab.tagger.data.formats.records.offsets import MarkedSpan, MarkedText, OffsetReader
 from embedlab.tagger.data.formats.records.record import Record
+from embedlab.tagger.settings import OffsetUnit
 
 _TEXT_KEYS = ("text", "data", "content", "sentence")
 _SPAN_KEYS = ("spans", "entities", "ents", "label", "labels", "annotations", "ner")
@@ -16,9 +18,11 @@ _TASK_KEYS = ("annotations", "completions")
 """Label Studio keeps the work of each of a task's annotators under one of these."""
 
 
-def read_annotations(records: Iterable[Record], path: Path, profile: Profile) -> Iterator[Sentence]:
+def read_annotations(
+    records: Iterable[Record], path: Path, unit: OffsetUnit | None, profile: Profile
+) -> Iterator[Sentence]:
     """Yield the sentences of each text that its annotator did not reject."""
-    reader, has_spans = OffsetReader(profile), False
+    texts, has_spans = [], False
     profile.read_as(path, "texts with entities by character offset")
     for record in records:
         if record.fields.get("answer") in ("reject", "ignore"):
@@ -38,10 +42,13 @@ def read_annotations(records: Iterable[Record], path: Path, profile: Profile) ->
                 profile.add_change(1, "spans were left out, because they were rejected or ignored")
             else:
                 spans.append(_span(item, record))
-        yield from reader.sentences(text, spans, record)
-    if reader.texts and not has_spans:
+        texts.append(MarkedText(text, spans, record))
+    if texts and not has_spans:
         message = f"no text has a list of entities, under any of {', '.join(_SPAN_KEYS)}."
         raise EmbedlabError(message, path)
+    reader = OffsetReader(profile)
+    for marked in in_code_points(texts, unit, profile):
+        yield from reader.sentences(*marked)
     reader.check(path)
 
 

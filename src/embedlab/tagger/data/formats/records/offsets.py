@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,21 +27,32 @@ class MarkedSpan(NamedTuple):
     quoted: str | None = None
     """The entity's text, if the file repeats it."""
 
+    def covers_its_quote(self, text: str) -> bool:
+        covered = text[self.start : self.end].strip()
+        # Label Studio writes a line break in a span as a backslash and an n.
+        return (self.quoted or "").strip() in (covered, covered.replace("\n", r"\n"))
+
+
+class MarkedText(NamedTuple):
+    """A text with its entities, and the record that they are from."""
+
+    text: str
+    spans: list[MarkedSpan]
+    record: Record
+
 
 class OffsetReader:
     """Reads the texts of one file, and keeps count of how well their offsets fit."""
 
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        self.texts = 0
         self._spans = self._one_short = self._mid_word = 0
 
     def sentences(self, text: str, spans: list[MarkedSpan], record: Record) -> Iterator[Sentence]:
         """Yield a text's sentences. No span is cut by the edge of a word or of a sentence."""
-        self.texts += 1
-        words, sentence_starts = _plain_words(text)
+        words, sentence_starts = plain_words(text)
         edges = {edge for word in words for edge in word}
-        spans = self._checked(text, spans, edges, record)
+        spans = self._checked(text, spans, record)
         every_span = sorted({TextSpan(*span[:3]) for span in spans})
         spans = self._without_overlaps(spans)
         self._spans += len(spans)
@@ -106,26 +117,8 @@ class OffsetReader:
             )
             raise EmbedlabError(message, path)
 
-    def _checked(
-        self, text: str, spans: list[MarkedSpan], edges: set[int], record: Record
-    ) -> list[MarkedSpan]:
-        """Return the spans in Python's offsets, without whitespace at their edges."""
-
-        def fits(span: MarkedSpan) -> bool:
-            covered = text[span.start : span.end]
-            if span.quoted is not None:
-                # Label Studio writes a line break in a span as a backslash and an n.
-                return span.quoted.strip() in (
-                    covered.strip(),
-                    covered.strip().replace("\n", r"\n"),
-                )
-            return span.start in edges and span.end in edges
-
-        if not all(map(fits, spans)) and max(text, default="") > "\uffff":
-            converted = _from_utf16(text, spans)
-            if all(map(fits, converted)):
-                self._profile.add_change(1, "texts had offsets in UTF-16 units, as browsers count")
-                spans = converted
+    def _checked(self, text: str, spans: list[MarkedSpan], record: Record) -> list[MarkedSpan]:
+        """Return the spans without whitespace at their edges."""
         trimmed = []
         for span in spans:
             if not 0 <= span.start < span.end <= len(text):
@@ -134,7 +127,7 @@ class OffsetReader:
                     f"{len(text):,} characters."
                 )
             covered = text[span.start : span.end]
-            if span.quoted is not None and not fits(span):
+            if span.quoted is not None and not span.covers_its_quote(text):
                 raise record.error(
                     f"the span from {span.start} to {span.end} covers {covered[:60]!r}, but says "
                     f"{span.quoted[:60]!r}. The text has changed since it was annotated."
@@ -167,16 +160,7 @@ def _is_mid_word(text: str, offset: int) -> bool:
     return offset > 0 and text[offset - 1].isalpha() and text[offset : offset + 1].islower()
 
 
-def _plain_words(text: str) -> tuple[list[tuple[int, int]], set[int]]:
+def plain_words(text: str) -> tuple[list[tuple[int, int]], set[int]]:
     """Return the start and the end of each word, and the offsets at which sentences start."""
     sentences = [sentence.offsets for sentence in located_sentences(text, plain_rule.split)]
     return [word for words in sentences for word in words], {words[0][0] for words in sentences}
-
-
-def _from_utf16(text: str, spans: list[MarkedSpan]) -> list[MarkedSpan]:
-    """Convert JavaScript's offsets, in which a character such as an emoji counts as two."""
-    units = list(accumulate((2 if character > "\uffff" else 1 for character in text), initial=0))
-    return [
-        span._replace(start=bisect_left(units, span.start), end=bisect_left(units, span.end))
-        for span in spans
-    ]

@@ -37,7 +37,7 @@ def read_records(path: Path, settings: PrepareSettings, profile: Profile) -> Ite
         return read_spacy([record.fields for record in records], path)
     if words_key(first) and not has_offsets(first):
         return read_token_lists(list(records), class_names, settings.tag_names, profile)
-    return read_annotations(records, path, profile)
+    return read_annotations(records, path, settings.offsets, profile)
 
 
 def _json_records(path: Path, encoding: str) -> Iterator[Record]:

@@ -28,7 +28,8 @@ def names():
     for name, section in SECTIONS.items():
         yield f"section {name} {section.folder}"
         yield from (f"setting {name} {key}" for key in section.inputs)
-    for title, schema in SCHEMAS.items():
+    # A command's settings stay its own when it gains a section, under whose name they are listed.
+    for title, schema in (SCHEMAS | {"tagger tag": SCHEMAS["tagged"]}).items():
         for key, field in schema.model_fields.items():
             yield f"setting {title} {key}"
             yield from (f"setting {title} {key} {v}" for v in commands.literals(field.annotation))

@@ -55,6 +55,15 @@ def answer(embedlab, question):
     return lines | {row["name"]: row["max"] for row in found.get("ranges", ())}
 
 
+def with_keys_of(then, now):
+    """Return the JSON value `now` without the keys, at any depth, that `then` lacks."""
+    if isinstance(then, dict):
+        return {key: with_keys_of(value, now[key]) for key, value in then.items()}
+    if isinstance(then, list):
+        return [with_keys_of(*pair) for pair in zip(then, now, strict=True)]
+    return now
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_stored_outputs_give_the_answers_that_they_gave(embedlab, workdir, version):
     archive = RELEASED / f"format_{version}.zip"
@@ -69,6 +78,9 @@ def test_stored_outputs_give_the_answers_that_they_gave(embedlab, workdir, versi
         if "--format tsv" in question:  # later releases may add columns at the end
             width = then.partition("\n")[0].count("\t") + 1
             now = "".join("\t".join(line.split("\t")[:width]) + "\n" for line in now.splitlines())
+        if "--format json" in question:  # later releases may add keys
+            then = json.dumps(json.loads(then))
+            now = json.dumps(with_keys_of(json.loads(then), json.loads(now)))
         if isinstance(then, dict):  # later releases may add metrics
             assert {key: now[key] for key in then} == pytest.approx(then, abs=2e-3), question
         else:  # processors round differently

@@ -29,7 +29,7 @@ def triples(*facts):
 
 def genes(path):
     rows = itertools.product(["FBN1", *"ABCDEFGHIJK"], range(8))
-    signs = ["Arachnodactyly", *"lmnopqrstuvwxyz"]
+    signs = ["Arachnodactyly", "Myopia", "Scoliosis", *"nopqrstuvwxyz"]
     cells = [(gene, signs[(n * k) % 16], f"D{(n + k) % 9}") for n, (gene, k) in enumerate(rows)]
     lines = (
         f"{gene}\t{relation}\t{tail}\tgene\t{kind}\n"

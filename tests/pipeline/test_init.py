@@ -75,8 +75,8 @@ def test_an_empty_project_has_examples_that_make_a_pipeline(embedlab):
 
     Path("params.yaml").write_text(text.replace(" {}\n#  ", "\n  "))
     Path("data").mkdir()
-    Path("data/drugs.tsv").touch()
-    Path("data/news.conllu").touch()
+    for name in ("drugs.tsv", "new_drugs.tsv", "news.conllu", "unlabelled.jsonl", "tickets.csv"):
+        Path("data", name).touch()
     assert embedlab("check").status == 0
     assert len(dvc("stage", "list", "--name-only").split()) == len(SECTIONS)
     schema = re.match(r"# yaml-language-server: \$schema=(.*)", text)[1]

@@ -2,7 +2,7 @@
 
 python benchmarks/entities.py [PART…]
 
-The parts are the keys of `TRAININGS`, `distil` and `suggest`.
+The parts are the keys of `TRAININGS`, `distil` and `suggest`. All of them take about 80 minutes.
 """
 
 import argparse
@@ -22,10 +22,12 @@ from harness import ENCODER, header, reference_data, row
 ROBERTA = "distilbert/distilroberta-base"
 EVERYTHING = "upos,xpos,feats,lemma,parse,segments"
 TRAININGS = {
+    "wnut": ("wnut17",),
     "wnut-minilm": ("wnut17", "--encoder", ENCODER),
     "wnut-roberta": ("wnut17", "--encoder", ROBERTA),
     "ncbi-roberta": ("ncbi_disease", "--encoder", ROBERTA),
     "ncbi": ("ncbi_disease",),
+    "ewt-minilm": ("en_ewt", "--encoder", ENCODER, "--layers", EVERYTHING),
     "ewt-roberta": ("en_ewt", "--encoder", ROBERTA, "--layers", EVERYTHING),
 }
 
@@ -67,7 +69,7 @@ def distil():
     corpus, documents = abstracts()
     gold = replace(corpus, train=list(chain(*documents[::5])))
     texts = [text_of(each) for index, each in enumerate(documents) if index % 5]
-    teacher = tagger.train(gold, tagger.TrainSettings(encoder=ROBERTA))
+    teacher = tagger.train(gold, tagger.TrainSettings(encoder=ENCODER))
     models = tagger.train(gold), teacher, tagger.distil(teacher, texts, gold)
     fast, slow, student = (tagger.evaluate(model, corpus.test).metrics() for model in models)
     share = (student["ents_f"] - fast["ents_f"]) / (slow["ents_f"] - fast["ents_f"])

@@ -166,3 +166,10 @@ def test_the_page_shows_users_text_as_text(toy_folder, embedlab, client):
         assert "Ann" in page.locator("td .predicted").all_inner_texts()
     assert title == "The tagger's scores and mistakes"
     assert markup in shown and "<b>X</b>" in shown
+
+
+@pytest.mark.parametrize("name", ["a.conll", "a.conllx", "a.iob2", "a.BIOES", "a.bmes"])
+def test_a_file_of_words_is_not_tagged_as_a_document(toy_folder, embedlab, name):
+    words = write(Path(name), "Ann B-PER\nsee O\nRome B-LOC\n")
+    outcome = embedlab("tagger tag --to jsonl", toy_folder, words)
+    assert outcome.status == 1 and "this has words" in outcome.err

@@ -10,10 +10,10 @@ from embedlab.io.documents.reading import Documents, is_table
 from embedlab.io.limits import MAX_PROSE_LINE_LENGTH
 from embedlab.io.text import read_whole
 from embedlab.tagger.data.batches import batch_by_words
+from embedlab.tagger.data.formats.sentence_files import CORPUS_SUFFIXES
 from embedlab.tagger.settings import TagSettings
 from embedlab.tagger.trained import Tagger
 
-_CORPUS_SUFFIXES = (".conllu", ".conll", ".bio", ".iob", ".spacy")
 _BATCH_CHARACTERS = 50_000
 
 
@@ -29,7 +29,7 @@ def tagged_documents(
 
 def documents_in(path: Path, settings: TagSettings) -> Iterator[tuple[str, str]]:
     """Yield the id and the exact text of each document. Plain text is one, unless set otherwise."""
-    is_corpus = path.name.lower().removesuffix(".gz").endswith(_CORPUS_SUFFIXES)
+    is_corpus = path.name.lower().removesuffix(".gz").endswith(CORPUS_SUFFIXES)
     format = settings.format or ("conllu" if is_corpus else None)
     if format not in (None, "text", "lines", "records"):
         raise EmbedlabError("spans are offsets in a text, and this has words. Give the text.", path)

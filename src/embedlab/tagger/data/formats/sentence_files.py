@@ -38,18 +38,10 @@ _FORMAT_OF_SUFFIX = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson", ".parquet"), "records"),
 }
 _FORMATS_TO_TAG = ("text", "lines", "tokens", "columns", "conllu")
-_TABLE_SUFFIXES = (
-    ".conll",
-    ".conllx",
-    ".conllup",
-    ".bmes",
-    ".bio",
-    ".iob",
-    ".iob2",
-    ".bioes",
-    ".tsv",
-    ".csv",
-)
+_COLUMN_SUFFIXES = (".conll", ".conllx", ".conllup", ".bmes", ".bio", ".iob", ".iob2", ".bioes")
+CORPUS_SUFFIXES = (".conllu", ".spacy", *_COLUMN_SUFFIXES)
+"""A file with such a name holds words, and never the text of documents."""
+_TABLE_SUFFIXES = (*_COLUMN_SUFFIXES, ".tsv", ".csv")
 """A file with such a name has a word a line, as CoNLL-U or as other columns."""
 _FIRST_CONLLU_WORD = re.compile(r"1(\t[^\t]+){5}\t([0-9]+|_)(\t[^\t]+){3}\s*")
 # An id and at least seven more cells, so that a line with some missing is refused as CoNLL-U.

@@ -8,6 +8,7 @@ export DVC_NO_ANALYTICS := true
 install: .venv/installed
 
 repro: install
+	.venv/bin/embedlab check
 	.venv/bin/dvc repro
 
 test: lint

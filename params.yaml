@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=params.schema.json
 # What `dvc repro` builds. Add, change or remove entries here; dvc.yaml needs no edit.
 # `embedlab check` validates this file, and params.schema.json describes every setting.
-# Where a `path` is a list, run `embedlab check` before `dvc repro`, so that DVC tracks each file.
+# Run it after an edit: it also has DVC track the files that a list or a setting names.
 
 samples:
   hpo: {}

@@ -14,7 +14,7 @@ from embedlab.arrays.settings import (
 )
 from embedlab.jobs.arrays.settings import ArraysPredictSettings, ArraysProbeSettings
 from embedlab.jobs.runtime.call import Result
-from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
+from embedlab_cli.command import MODEL_HELP, CsvOut, Out, Request, Style, job_command
 
 app = typer.Typer(
     help="Build labelled arrays, fit a linear probe to them, and classify with it.",
@@ -122,7 +122,7 @@ def probe(request: Request[ArraysProbeSettings], source: _Arrays = None, *, out:
 )
 def predict(
     request: Request[ArraysPredictSettings],
-    probe: Annotated[Path, typer.Argument(help="A probe's folder, or runs:/RUN_ID/model.")],
+    probe: Annotated[Path, typer.Argument(help=MODEL_HELP)],
     source: Annotated[
         Path | None, typer.Argument(help="A file of texts, of vectors, or of named features.")
     ] = None,

@@ -1,7 +1,7 @@
 """The decorator that turns a function into a job command.
 
-It generates flags from the job's settings class, and adds `--params`, `--set`, `--report` and
-`--json`. Later sources override earlier ones: defaults, `params.yaml`, flags, then `--set`.
+It generates flags from the job's settings class, and adds the options that all jobs share. Later
+sources override earlier ones: defaults, `params.yaml`, flags, then `--set`.
 """
 
 import inspect
@@ -11,18 +11,23 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 
 import typer
 
 from embedlab.errors import EmbedlabError
 from embedlab.jobs.runtime.call import Call, Result
+from embedlab.project.run_settings import RunSettings
 from embedlab.settings import Settings
 from embedlab_cli.output import RowStyle, print_result, print_rows
 from embedlab_cli.progress import progress_display
 
+if TYPE_CHECKING:
+    from embedlab.pipeline.params import Entry
+
 S = TypeVar("S", bound=Settings)
 
+MODEL_HELP = "A model's folder, runs:/RUN_ID/model, models:/NAME/VERSION or models:/NAME@ALIAS."
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Write the output to this folder.")]
 CsvOut = Annotated[
     Path | None,
@@ -41,6 +46,13 @@ _Set = Annotated[
 _Report = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Write metrics and curves for DVC to this folder."),
+]
+_RunTags = Annotated[
+    list[str] | None,
+    typer.Option("--run-tag", metavar="KEY=VALUE", help="Tag the MLflow run. May be repeated."),
+]
+_RunDescription = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Describe the MLflow run, in Markdown.")
 ]
 _METAVARS = {bool: None, int: "N", float: "NUMBER", Path: "PATH"}
 
@@ -117,17 +129,22 @@ def job_command(
             overrides: _Set = None,
             params: _Params = None,
             report: _Report = None,
+            run_tags: _RunTags = None,
+            run_description: _RunDescription = None,
             as_json: AsJson = False,
             **arguments: Any,
         ) -> None:
-            name, inputs, values = _read_params_entry(params, section) if params else (None, {}, {})
+            entry = _read_params_entry(params, section) if params else None
+            name = params.partition(".")[2] if params else None
+            inputs, values = (entry.inputs, dict(entry.settings)) if entry else ({}, {})
+            of_run = _run_settings(entry, run_tags or [], run_description)
             for key in flags:
                 value = arguments.pop(key)
                 if value is not None:
                     values[key] = value
             settings = schema.parse(values | _parse_overrides(overrides or []))
             with _prestarted_sender(arguments.get("out")), progress_display() as reporter:
-                call = Call(name=name, report=report, reporter=reporter)
+                call = Call(name=name, report=report, reporter=reporter, run_settings=of_run)
                 result = function(Request(settings, call, inputs, as_json), **arguments)
             if result is not None:
                 print_result(result, as_json=as_json)
@@ -184,7 +201,7 @@ def _option_for_setting(
     elif any(typing.get_origin(kind) is list for kind in accepted):
         option_type = list[str]
         help_text += " May be repeated."
-    elif field.default is not None:
+    elif field.default not in (None, ""):
         help_text += f" Default: {field.default}."
     metavar = next((word for kind, word in _METAVARS.items() if kind in accepted), "TEXT")
     option = typer.Option(
@@ -196,29 +213,39 @@ def _option_for_setting(
     )
 
 
-def _read_params_entry(
-    address: str, section: str | None
-) -> tuple[str, dict[str, list[Path]], dict[str, Any]]:
-    """Return the name, inputs and settings of the `params.yaml` entry at `SECTION.NAME`."""
+def _read_params_entry(address: str, section: str | None) -> "Entry":
+    """Return the `params.yaml` entry at `SECTION.NAME`."""
     from embedlab.pipeline.params import Params
 
     if not address.startswith(f"{section}."):
         raise typer.BadParameter(f"this command takes {section}.NAME.", param_hint="--params")
-    entry = Params().entry(address)
-    return address.partition(".")[2], entry.inputs, dict(entry.settings)
+    return Params().entry(address)
+
+
+def _run_settings(entry: "Entry | None", tags: list[str], description: str | None) -> RunSettings:
+    """Return the entry's tags and description, with those of the command line added."""
+    settings = entry.run_settings if entry else RunSettings()
+    pairs = dict(_split_pair(pair, "--run-tag") for pair in tags)
+    text = settings.run_description if description is None else description
+    return RunSettings.parse({"run_tags": settings.run_tags | pairs, "run_description": text})
+
+
+def _split_pair(pair: str, option: str) -> tuple[str, str]:
+    key, equals, text = pair.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}.", param_hint=option)
+    return key.strip(), text
 
 
 def _parse_overrides(pairs: list[str]) -> dict[str, Any]:
     """Parse the `KEY=VALUE` pairs of `--set`, reading each value as YAML."""
-    from embedlab.pipeline.yaml_text import parse_value
+    from embedlab.project.yaml_text import parse_value
 
     values = {}
     for pair in pairs:
-        key, equals, text = pair.partition("=")
-        if not equals:
-            raise typer.BadParameter(f"write KEY=VALUE, not {pair!r}.", param_hint="--set")
+        key, text = _split_pair(pair, "--set")
         try:
-            values[key.strip()] = parse_value(text)
+            values[key] = parse_value(text)
         except EmbedlabError as error:
             raise typer.BadParameter(f"{pair}: {error}", param_hint="--set") from None
     return values

@@ -20,17 +20,23 @@ from embedlab.jobs.kge.settings import (
 )
 from embedlab.jobs.runtime.call import Result
 from embedlab.kge.settings import PrepareSettings
-from embedlab_cli.command import CsvOut, Out, Request, Style, job_command
+from embedlab_cli.command import MODEL_HELP, CsvOut, Out, Request, Style, job_command
 
 app = typer.Typer(
     help="Train, evaluate and query knowledge-graph embeddings.", no_args_is_help=True
 )
 
 _GRAPH_HELP = "A prepared graph, or any file or folder that `prepare` can read."
-_MODEL_HELP = "A trained model's folder, or the URI runs:/RUN_ID/model."
 _READER_FLAGS = ("columns", "header", "separator", "encoding")
 _DETAIL_FLAGS = ("names", "descriptions", "false_facts")
 _SPLIT_FLAGS = ("valid_share", "test_share", "split_by", "valid_from", "test_from", "date_format")
+_TRAIN_FLAGS = (
+    *("model", "norm", "dim", "epochs", "max_seconds", "batch_size", "negatives", "loss"),
+    *("learning_rate", "workers", "device", "engine", "seed", "seeds", "init_from"),
+    *_READER_FLAGS,
+    *("ranks", "table", "sample_candidates", "sample_queries", "register_as", "symmetric"),
+    *_DETAIL_FLAGS,
+)
 
 
 @job_command(
@@ -56,35 +62,7 @@ def prepare(
     return prepare(request.inputs("path", source), out, request.settings, request.call)
 
 
-@job_command(
-    app,
-    KgeTrainSettings,
-    section="kge",
-    flags=[
-        "model",
-        "norm",
-        "dim",
-        "epochs",
-        "max_seconds",
-        "batch_size",
-        "negatives",
-        "loss",
-        "learning_rate",
-        "workers",
-        "device",
-        "engine",
-        "seed",
-        "init_from",
-        *_READER_FLAGS,
-        "ranks",
-        "table",
-        "sample_candidates",
-        "sample_queries",
-        "register_as",
-        "symmetric",
-        *_DETAIL_FLAGS,
-    ],
-)
+@job_command(app, KgeTrainSettings, section="kge", flags=_TRAIN_FLAGS)
 def train(
     request: Request[KgeTrainSettings],
     graph: Annotated[Path | None, typer.Argument(help=_GRAPH_HELP)] = None,
@@ -101,6 +79,27 @@ def train(
     from embedlab.jobs.kge.train import train
 
     return train(request.input("graph", graph), out, request.settings, request.call)
+
+
+@job_command(
+    app, KgeTrainSettings, section="kge", flags=["trials", "search_seconds", *_TRAIN_FLAGS]
+)
+def tune(
+    request: Request[KgeTrainSettings],
+    graph: Annotated[Path | None, typer.Argument(help=_GRAPH_HELP)] = None,
+    *,
+    out: Out,
+) -> Result | None:
+    """Search for the best settings on the validation split, and train a model with them.
+
+    The default is 20 trials, and settings that you give stay fixed. If the search is interrupted,
+    run the same command again to resume it.
+
+    Example: embedlab kge tune my.tsv --model transe --trials 20 --out model
+    """
+    from embedlab.jobs.kge.train import tune
+
+    return tune(request.input("graph", graph), out, request.settings, request.call)
 
 
 @job_command(
@@ -121,7 +120,7 @@ def train(
 )
 def rerank(
     request: Request[KgeRerankSettings],
-    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
     graph: Annotated[Path | None, typer.Argument(help=_GRAPH_HELP)] = None,
     *,
     out: Out,
@@ -147,7 +146,7 @@ def rerank(
 )
 def extend(
     request: Request[KgeExtendSettings],
-    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
     new_facts: Annotated[
         list[Path] | None, typer.Argument(help="Files of facts about the new entities.")
     ] = None,
@@ -186,7 +185,7 @@ def extend(
 )
 def evaluate(
     request: Request[KgeEvaluateSettings],
-    model: Annotated[Path, typer.Argument(help=_MODEL_HELP)],
+    model: Annotated[Path, typer.Argument(help=MODEL_HELP)],
     graph: Annotated[Path, typer.Argument(help=_GRAPH_HELP)],
 ) -> Result:
     """Compute filtered MRR and Hits@k: overall, by relation and by direction.
@@ -223,7 +222,7 @@ def evaluate(
 )
 def predict(
     request: Request[KgePredictSettings],
-    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
     out: CsvOut = None,
     style: Style = "table",
 ) -> Result | None:
@@ -247,7 +246,7 @@ def predict(
 )
 def discover(
     request: Request[KgeDiscoverSettings],
-    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
     out: CsvOut = None,
     style: Style = "table",
 ) -> Result | None:

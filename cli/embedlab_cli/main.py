@@ -17,7 +17,7 @@ import typer
 
 from embedlab.errors import EmbedlabError, explaining_shortage, located
 from embedlab.project.root import STATE, has_journals
-from embedlab_cli import arrays, kge, project, records, runs, seedot, tagger, vectors
+from embedlab_cli import arrays, kge, project, records, runs, seedot, store, tagger, vectors
 from embedlab_cli.output import printable_lines, show_logs
 
 
@@ -61,6 +61,7 @@ def _options(
 
 
 app.add_typer(project.app)
+runs.app.add_typer(store.app)
 app.add_typer(runs.app, name="runs")
 app.add_typer(kge.app, name="kge")
 app.add_typer(tagger.app, name="tagger")

@@ -8,7 +8,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from embedlab.io.spreadsheets import as_cell, write_rows
 from embedlab.jobs.runtime.call import Result
@@ -17,6 +17,13 @@ RowStyle = Literal["table", "csv", "tsv", "json"]
 
 _MAX_WRAPPED_ROWS = 1000
 """Rich can wrap cells to fit a terminal, but it takes kilobytes and a millisecond per row."""
+
+
+class Spread(NamedTuple):
+    """A score over several seeds, which a table shows among its numbers."""
+
+    mean: float
+    deviation: float
 
 
 def show_logs() -> None:
@@ -38,7 +45,8 @@ def print_result(result: Result, *, as_json: bool) -> None:
     if as_json:
         summary = {"metrics": result.metrics, "outputs": result.outputs, "run_id": result.run_id}
         profile = {"profile": result.profile.as_json()} if result.profile else {}
-        print(json.dumps(summary | result.tables | profile))
+        entry = {"entry": result.entry} if result.entry else {}
+        print(json.dumps(summary | result.tables | profile | entry))
         return
     if result.preface:
         print(printable_lines(result.preface), end="\n\n")
@@ -52,6 +60,8 @@ def print_result(result: Result, *, as_json: bool) -> None:
     width = max(map(len, lines), default=0)
     for name, value in lines.items():
         print(f"{name:{width}}  {format_value(value)}")
+    if result.postscript:
+        print(f"\n{printable_lines(result.postscript)}")
 
 
 def print_rows(rows: Sequence[Mapping[str, Any]], style: RowStyle) -> None:
@@ -163,11 +173,13 @@ def _print_wrapped_table(header: list[str], body: list[list[str]], numeric: list
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, int | float | Spread) and not isinstance(value, bool)
 
 
 def format_value(value: Any) -> str:
     """Format a value for people to read, with rounded floats and thousands separators."""
+    if isinstance(value, Spread):
+        return f"{value.mean:.4f} ± {value.deviation:.4f}"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):

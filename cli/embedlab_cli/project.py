@@ -1,6 +1,7 @@
-"""Commands that act on the whole project: `init`, `check`, `schema`, `samples` and `ui`."""
+"""Commands that act on the whole project: `init`, `check`, `upgrade`, `ui` and others."""
 
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -43,15 +44,28 @@ def init(
 def check() -> None:
     """Check every key, value and reference in params.yaml.
 
-    If a `path` is a list, this also updates dvc.yaml, so that DVC tracks each of its files.
+    This also updates dvc.yaml, so that DVC tracks every file that a list or a setting names.
     """
     from embedlab.pipeline.params import Params
 
     params = Params()
-    params.track_path_lists()
+    if params.track_files():
+        print("Updated dvc.yaml, so that DVC tracks every file. Commit it.", file=sys.stderr)
     params.check_project()
     params.warn_of_files_dvc_deletes()
     print(f"params.yaml is valid: {', '.join(params.entries) or 'no entries'}")
+
+
+@app.command()
+def upgrade() -> None:
+    """Bring the project up to the installed release. Your own edits are kept."""
+    from embedlab.pipeline.upgrade import upgrade
+
+    changes = 0
+    for line in upgrade():
+        print(line)
+        changes += 1
+    print("Next: dvc repro, and commit." if changes else "The project is up to date.")
 
 
 @app.command()
@@ -83,8 +97,14 @@ def ui(
         int, typer.Option(min=1, max=65535, help="Listen on this port of 127.0.0.1.")
     ] = 5000,
 ) -> None:
-    """Start the MLflow UI on this project's runs."""
+    """Start the MLflow UI, and print links to this project's models, with the best first."""
     from embedlab.jobs.runtime.store import open_store
-    from embedlab.tracking.ui import serve
+    from embedlab.runs.view import model_lists
+    from embedlab.tracking.history import History
+    from embedlab.tracking.ui import models_link, serve
 
-    serve(open_store(), port, lambda link: print(f"Training runs: {link}", flush=True))
+    store = open_store()
+    lists = list(model_lists(History(store)).items())
+    lines = [f"Training runs: {models_link(store, lists[0][1] if lists else None, port)}"]
+    lines += [f"Those of {kind}: {models_link(store, each, port)}" for kind, each in lists[1:]]
+    serve(store, port, lambda: print("\n".join(lines), flush=True))

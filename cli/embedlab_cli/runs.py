@@ -10,16 +10,18 @@ import typer
 
 from embedlab.errors import EmbedlabError
 from embedlab.jobs.runtime.call import Result
-from embedlab.runs.fields import as_text, fields, overall_metrics, run_metadata
+from embedlab.runs.fields import as_text, fields, over_seeds, overall_metrics, run_metadata
 from embedlab.runs.leaderboard import Condition, Leaderboard, leaderboards
+from embedlab.tracking.records import RunRecord
 from embedlab_cli.command import AsJson, Style
-from embedlab_cli.output import print_line, print_result, print_rows, print_table
+from embedlab_cli.output import Spread, print_line, print_result, print_rows, print_table
 
 if TYPE_CHECKING:
     from embedlab.runs.trace import Step
-    from embedlab.tracking.history import RunRecord
 
-app = typer.Typer(help="List, compare, trace and deliver runs.", no_args_is_help=True)
+app = typer.Typer(
+    help="List, compare and trace runs, and promote their models.", no_args_is_help=True
+)
 
 
 @app.command("list")
@@ -52,6 +54,9 @@ def list_(
         list[str] | None,
         typer.Option(metavar="KEY", help="Add this field as a column. May be repeated."),
     ] = None,
+    all_projects: Annotated[
+        bool, typer.Option("--all-projects", help="On a server, list other projects' runs too.")
+    ] = False,
     style: Style = "table",
     as_json: AsJson = False,
 ) -> None:
@@ -64,7 +69,13 @@ def list_(
     except EmbedlabError as error:
         raise typer.BadParameter(str(error), param_hint="--filter") from None
     boards = leaderboards(
-        " ".join(kind or ()), conditions, sort=sort, reverse=reverse, top=top, show=show or ()
+        " ".join(kind or ()),
+        conditions,
+        sort=sort,
+        reverse=reverse,
+        top=top,
+        show=show or (),
+        all_projects=all_projects,
     )
     runs = [run for board in boards for run in board.runs]
     if as_json:
@@ -87,8 +98,8 @@ def compare(
     runs: Annotated[
         list[str],
         typer.Argument(
-            help="Give each run by its id or a prefix of it, its name, its DVC experiment "
-            "or its output folder."
+            help="Give each run by its id or a prefix of it, its name, its DVC experiment, "
+            "its output folder or its model's URI."
         ),
     ],
     port: Annotated[
@@ -111,12 +122,14 @@ def compare(
         ]
         tables["unequal_splits"] = comparison.unequal_splits
         tables["paired_tests"] = comparison.paired_tests
+        tables["seed_tests"] = comparison.seed_tests
         print_result(Result(outputs={"link": comparison.link}, tables=tables), as_json=True)
         return
     # A score for each relation or label would bury the overall ones.
     scores = {
-        name: comparison.metrics[name]
+        name: [_score(run, name) for run in comparison.runs]
         for name in overall_metrics(comparison.metrics, comparison.runs)
+        if not name.endswith(("_mean", "_std"))
     }
     settings = {
         name: list(map(_setting_text, values)) for name, values in comparison.settings.items()
@@ -128,9 +141,9 @@ def compare(
             lines.extend(block.items())
     header = ["run", *(run.id[:8] for run in comparison.runs)]
     print_table([dict(zip(header, [name, *row], strict=True)) for name, row in lines], absent="")
-    if comparison.paired_tests:
+    if tests := [*comparison.paired_tests, *comparison.seed_tests]:
         print()
-        print_table(comparison.paired_tests)
+        print_table(tests)
     condition = ", while `embedlab ui` runs" if comparison.needs_ui else ""
     print(f"\nIn MLflow{condition}: {comparison.link}")
 
@@ -138,7 +151,7 @@ def compare(
 @app.command()
 def trace(
     path: Annotated[
-        Path, typer.Argument(help="An output folder, one of its files, or a copy of either.")
+        Path, typer.Argument(help="An output folder, one of its files, a copy of either, or a URI.")
     ],
     as_json: AsJson = False,
 ) -> None:
@@ -187,7 +200,7 @@ def sync(
         print("No run is waiting.")
 
 
-def _as_json_rows(runs: list["RunRecord"]) -> list[dict[str, Any]]:
+def _as_json_rows(runs: list[RunRecord]) -> list[dict[str, Any]]:
     """Return each run's metadata, with its settings and metrics as nested objects."""
     return [run_metadata(run) | {"settings": run.settings, "metrics": run.metrics} for run in runs]
 
@@ -195,6 +208,12 @@ def _as_json_rows(runs: list["RunRecord"]) -> list[dict[str, Any]]:
 def _setting_text(setting: Any) -> Any:
     """Format a setting exactly, so that a value such as 1e-05 is not rounded as scores are."""
     return None if setting is None else as_text(setting)
+
+
+def _score(run: RunRecord, metric: str) -> Any:
+    """Return a metric's value, or its mean and standard deviation if the run has several seeds."""
+    spread = over_seeds(run, metric)
+    return Spread(*spread) if spread else run.metrics.get(metric)
 
 
 def _print_board(board: Leaderboard, *, gap: bool) -> None:
@@ -208,10 +227,13 @@ def _print_board(board: Leaderboard, *, gap: bool) -> None:
     print_line(", ".join(title))
     rows = []
     for run in board.runs:
-        values = fields(run, tags=True)
-        for key, value in run.settings.items():
-            if isinstance(value, float):
-                values[key] = _setting_text(value)
+        values = board.rows[run.id]
+        values = {key: values.get(key) for key in (*board.columns, "data_hash")}
+        for key in board.columns:
+            if key in run.metrics:
+                values[key] = _score(run, key)
+            elif isinstance(values[key], float):
+                values[key] = _setting_text(values[key])
         values["started"] = _to_the_minute(run.started)
         if values["data_hash"]:
             values["data_hash"] = values["data_hash"][:8]

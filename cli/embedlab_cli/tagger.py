@@ -18,22 +18,26 @@ from embedlab.jobs.tagger.settings import (
     TaggerTrainSettings,
 )
 from embedlab.tagger.settings import PrepareSettings, TagSettings
-from embedlab_cli.command import Out, Request, job_command
+from embedlab_cli.command import MODEL_HELP, Out, Request, job_command
 
 app = typer.Typer(
     help="Train and run taggers for parts of speech, entities, lemmas and trees.",
     no_args_is_help=True,
 )
 
-_MODEL_HELP = "A model's folder, or runs:/RUN_ID/model."
 _TEXTS_HELP = "Unlabelled documents: JSON lines, CSV, Parquet, or plain text with one on each line."
-Model = Annotated[Path, typer.Argument(help=_MODEL_HELP)]
+Model = Annotated[Path, typer.Argument(help=MODEL_HELP)]
 Sources = Annotated[
     list[Path] | None,
     typer.Argument(help="CoNLL-U, column or spaCy JSON files, or a folder of them."),
 ]
 _CORPUS_HELP = "A prepared corpus, or anything that `prepare` accepts."
 _READING_FLAGS = ("columns", "format", "encoding")
+_TRAIN_FLAGS = (
+    *("encoder", "init_from"),
+    *("layers", "dim", "epochs", "max_seconds", "learning_rate", "gold_preproc", "augment"),
+    *("vectors", "device", "seed", "seeds", "register_as", *_READING_FLAGS),
+)
 Corpus = Annotated[list[Path] | None, typer.Argument(help=_CORPUS_HELP)]
 
 
@@ -48,16 +52,7 @@ def prepare(request: Request[PrepareSettings], source: Sources = None, *, out: O
     return prepare(request.inputs("path", source), out, request.settings, request.call)
 
 
-@job_command(
-    app,
-    TaggerTrainSettings,
-    section="taggers",
-    flags=[
-        *("encoder", "init_from"),
-        *("layers", "dim", "epochs", "max_seconds", "learning_rate", "gold_preproc", "augment"),
-        *("vectors", "device", "seed", "register_as", *_READING_FLAGS),
-    ],
-)
+@job_command(app, TaggerTrainSettings, section="taggers", flags=_TRAIN_FLAGS)
 def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: Out) -> Result:
     """Train a tagger, then score it on dev and test.
 
@@ -68,6 +63,22 @@ def train(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: 
     from embedlab.jobs.tagger.train import train
 
     return train(request.inputs("corpus", corpus), out, request.settings, request.call)
+
+
+@job_command(
+    app, TaggerTrainSettings, section="taggers", flags=["trials", "search_seconds", *_TRAIN_FLAGS]
+)
+def tune(request: Request[TaggerTrainSettings], corpus: Corpus = None, *, out: Out) -> Result:
+    """Search for the best settings on the dev split, and train a tagger with them.
+
+    The default is 20 trials, and settings that you give stay fixed. If the search is interrupted,
+    run the same command again to resume it.
+
+    Example: embedlab tagger tune UD_English-EWT --search-seconds 900 --out models/english
+    """
+    from embedlab.jobs.tagger.train import tune
+
+    return tune(request.inputs("corpus", corpus), out, request.settings, request.call)
 
 
 @job_command(
@@ -102,7 +113,7 @@ def evaluate(
 )
 def tag(
     request: Request[TagSettings],
-    model: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    model: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
     file: Annotated[
         Path | None, typer.Argument(help="The file to tag. The default is standard input.")
     ] = None,
@@ -142,7 +153,7 @@ def tag(
 )
 def distil(
     request: Request[TaggerDistilSettings],
-    teacher: Annotated[Path | None, typer.Argument(help=_MODEL_HELP)] = None,
+    teacher: Annotated[Path | None, typer.Argument(help=MODEL_HELP)] = None,
     texts: Annotated[list[Path] | None, typer.Argument(help=_TEXTS_HELP)] = None,
     corpus: Annotated[
         list[Path] | None,

@@ -43,7 +43,7 @@ def extract(
     request: Request[ExtractSettings],
     source: Annotated[
         Path | None,
-        typer.Argument(help="Read this model folder, runs:/ URI, checkpoint or vector file."),
+        typer.Argument(help="Read this model folder, MLflow URI, checkpoint or vector file."),
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the export to this folder.")

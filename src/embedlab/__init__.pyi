@@ -6,6 +6,8 @@ from . import vectors as vectors
 from .encoders.encoder import Encoded as Encoded
 from .encoders.encoder import Encoder as Encoder
 from .errors import EmbedlabError as EmbedlabError
+from .jobs.runtime.call import Result as Result
 from .numeric.labelled_vectors import Vectors as Vectors
 from .reporter import Reporter as Reporter
+from .runs.recording import run_job as run_job
 from .training.embedding_table import EmbeddingTable as EmbeddingTable

@@ -65,6 +65,15 @@ class Settings(BaseModel):
                 raise SettingsError(f"unknown setting {key!r}.{hint}", key)
         return values
 
+    def given(self) -> dict[str, Any]:
+        """Return the settings that were given a value, and not left to their defaults."""
+        values = {key: value for key, value in self if key in self.model_fields_set}
+        return {key: value for key, value in values.items() if value is not None}
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """Return a validated copy with other values for some settings."""
+        return self.parse({**self.given(), **changes})
+
     def files(self) -> dict[str, Path]:
         """Return the settings whose values are paths. These files are inputs of the job."""
         return {key: value for key, value in self if isinstance(value, Path)}

@@ -15,7 +15,7 @@ from embedlab.errors import EmbedlabError
 from embedlab.pipeline.params import Params
 from embedlab.pipeline.schema import schema_text
 from embedlab.pipeline.sections import SECTIONS
-from embedlab.pipeline.yaml_text import parse_yaml
+from embedlab.project.yaml_text import parse_yaml
 from tests.kge.graphs import write_shop
 from tests.pipeline.projects import commit, dvc, files_of, git, run, write_params
 

@@ -1,6 +1,6 @@
 import pytest
 
-from embedlab.pipeline.yaml_text import parse_value
+from embedlab.project.yaml_text import parse_value
 from tests.kge.graphs import write_shop
 
 GOOD = """\

@@ -13,6 +13,11 @@ from embedlab.project.template import lines_to_ignore, pipeline_files, start_git
 
 log = logging.getLogger(__name__)
 
+_PROJECT_EXAMPLE = """\
+# On a shared MLflow server, this keeps the project's runs apart from others'.
+# embedlab: {experiment: drugs}
+"""
+
 
 def init(folder: Path, *, empty: bool = False) -> dict[str, str]:
     """Write the project files that `folder` lacks, and never overwrite an existing one.
@@ -35,12 +40,12 @@ def init(folder: Path, *, empty: bool = False) -> dict[str, str]:
     outcomes = {".git": "created"} if start_git(folder) else {}
     with contextlib.chdir(folder):
         outcomes |= {name: _create(Path(name), text) for name, text in files.items()}
-        outcomes[".gitignore"] = _extend(Path(".gitignore"), lines_to_ignore())
+        outcomes[".gitignore"] = extend(Path(".gitignore"), lines_to_ignore(".gitignore"))
         if outcomes["params.yaml"] == "kept":
             try:
                 kept = Params()
                 if outcomes["dvc.yaml"] == "created":
-                    kept.track_path_lists()
+                    kept.track_files()
                 kept.check_project()
             except EmbedlabError as error:
                 log.warning("%s", error)
@@ -59,7 +64,7 @@ def _empty_params() -> str:
         for name, section in SECTIONS.items()
     )
     advice = "# To fill a section, delete its {} and write entries like the example under it.\n"
-    return "\n".join([f"{heading}\n{advice}", *sections])
+    return "\n".join([f"{heading}\n{advice}", _PROJECT_EXAMPLE, *sections])
 
 
 def _create(path: Path, text: str) -> str:
@@ -73,7 +78,7 @@ def _create(path: Path, text: str) -> str:
     return "created"
 
 
-def _extend(path: Path, text: str) -> str:
+def extend(path: Path, text: str) -> str:
     """Append to a file, creating it if needed, and return which of the two happened."""
     if not text or not path.exists():
         return _create(path, text)

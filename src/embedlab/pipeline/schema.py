@@ -9,9 +9,11 @@ from pydantic_core import core_schema
 
 from embedlab.kge.settings import MODEL_NAMES
 from embedlab.pipeline.sections import ENTRY_NAME, SECTIONS, Section
-from embedlab.settings import COMMA_LIST
+from embedlab.project.run_settings import PROJECT_KEY, ProjectSettings, RunSettings
+from embedlab.settings import COMMA_LIST, Settings
 
 SCHEMA_FILE = "params.schema.json"
+_RUN_KEYS = {key: {"$ref": f"#/$defs/{key}"} for key in RunSettings.model_fields}
 
 
 class _ShorthandSchemaGenerator(GenerateJsonSchema):
@@ -38,7 +40,7 @@ class _ShorthandSchemaGenerator(GenerateJsonSchema):
 
 def schema_text() -> str:
     """Return the content of `params.schema.json`."""
-    definitions: dict[str, Any] = {}
+    definitions: dict[str, Any] = _schema_of(RunSettings)["properties"]
     entries = {name: _entry_schema(section, definitions) for name, section in SECTIONS.items()}
     # The `model` setting takes a built-in name in any case, or a custom `module:Class`.
     any_case = "|".join(_case_insensitive(name) for name in MODEL_NAMES)
@@ -59,13 +61,17 @@ def schema_text() -> str:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "embedlab's params.yaml",
         "type": "object",
-        "properties": sections,
+        "properties": sections | {PROJECT_KEY: _schema_of(ProjectSettings)},
         "$defs": definitions,
     }
     text = json.dumps(schema, indent=1, ensure_ascii=False)
     # For brevity, put each object or list that contains no other on a single line.
     innermost = r"[{\[]\n[^{}\[\]]*\n *[}\]]"
     return re.sub(innermost, lambda match: re.sub(r"\n *", " ", match[0]), text) + "\n"
+
+
+def _schema_of(settings: type[Settings]) -> dict[str, Any]:
+    return settings.model_json_schema(schema_generator=_ShorthandSchemaGenerator)
 
 
 def _case_insensitive(name: str) -> str:
@@ -81,7 +87,7 @@ def _allowed_names(section: Section) -> dict[str, Any]:
 
 def _entry_schema(section: Section, definitions: dict[str, Any]) -> dict[str, Any]:
     """Return the schema of one entry of a section, and add the types it uses to `definitions`."""
-    settings = section.settings.model_json_schema(schema_generator=_ShorthandSchemaGenerator)
+    settings = _schema_of(section.settings)
     definitions |= settings.get("$defs", {})
     one_or_several = {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1}
     inputs = {
@@ -91,7 +97,7 @@ def _entry_schema(section: Section, definitions: dict[str, Any]) -> dict[str, An
     }
     return {
         "type": "object",
-        "properties": inputs | settings["properties"],
+        "properties": inputs | settings["properties"] | _RUN_KEYS,
         "required": list(inputs),
         "additionalProperties": False,
     }

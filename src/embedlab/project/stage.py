@@ -9,8 +9,10 @@ import json
 import logging
 import os
 import shlex
+import sys
 from collections.abc import Iterable
 from importlib import metadata
+from itertools import filterfalse
 from pathlib import Path
 
 from embedlab.artifacts.ownership import additions, written_names
@@ -44,18 +46,10 @@ def check_stage(inputs: Iterable[Path]) -> None:
         dependencies = [Path(dependency.fs_path).resolve() for dependency in stage.deps]
         outputs = [Path(out.fs_path).resolve() for stage in stages for out in stage.outs]
         group = name.partition("@")[0]
-        siblings = [stage for stage in stages if stage.addressing.partition("@")[0] == group]
-        sibling_outputs = [Path(out.fs_path).resolve() for stage in siblings for out in stage.outs]
     if Path(VERSION_FILE).resolve() in dependencies:
         _check_version(Path(VERSION_FILE))
-    for path in inputs:
+    for path in filterfalse(is_installed_code, inputs):
         shown = os.path.relpath(path)
-        if not _is_inside_any(path, dependencies) and _is_inside_any(path, sibling_outputs):
-            raise EmbedlabError(
-                f"another entry of `{group}` makes {shown}, and DVC lets no stage depend on its "
-                "own outputs. Name the run that made it instead, as runs:/RUN_ID/model.",
-                Path("params.yaml"),
-            )
         if not _is_inside_any(path, dependencies):
             raise EmbedlabError(
                 f"the stage reads {shown} but does not depend on it, so DVC would miss a change. "
@@ -72,13 +66,19 @@ def check_stage(inputs: Iterable[Path]) -> None:
             )
 
 
+def is_installed_code(path: Path) -> bool:
+    """Return whether `path` is a module outside the project, whose path differs by machine."""
+    is_in_project = path.is_relative_to(Path.cwd()) and not path.is_relative_to(sys.prefix)
+    return path.suffix == ".py" and path.is_absolute() and not is_in_project
+
+
 def _check_version(pin: Path) -> None:
     """Raise an error unless the installed embedlab has the version in the file `pin`."""
     pinned, installed = pin.read_text("utf-8-sig", "replace").strip(), metadata.version("embedlab")
     if pinned != installed:
         raise EmbedlabError(
             f"this project is for embedlab {pinned}, but {installed} is installed. Install that "
-            f"version, or write {installed} here, and DVC will rerun every stage.",
+            "version, or run `embedlab upgrade`, and DVC will rerun every stage.",
             pin,
         )
 

@@ -9,6 +9,8 @@ from embedlab.project import git
 
 VERSION_FILE = "embedlab.version"
 """DVC cannot see installed code, so a project's stages depend on this file instead."""
+CODE_DEPENDENCIES = ("src/embedlab", VERSION_FILE)
+"""What stands for embedlab's code in a stage: in its own checkout, and in any other project."""
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -26,7 +28,7 @@ def template(name: str) -> str:
 def pipeline_files() -> dict[str, str]:
     """Return the text of each file that defines the pipeline, by its path in the project."""
     return {
-        "dvc.yaml": template("dvc.yaml").replace("src/embedlab", VERSION_FILE),
+        "dvc.yaml": template("dvc.yaml").replace(*CODE_DEPENDENCIES),
         VERSION_FILE: metadata.version("embedlab") + "\n",
         **{name: template(name) for name in (".dvc/config", ".dvc/.gitignore", ".dvcignore")},
     }
@@ -50,15 +52,15 @@ def start_git(folder: Path) -> bool:
     return True
 
 
-def lines_to_ignore() -> str:
-    """Return the text to append to the working folder's `.gitignore`.
+def lines_to_ignore(name: str) -> str:
+    """Return the text to append to the working folder's `.gitignore` or `.dvcignore`.
 
     It has the template's lines that are missing, except for folders that Git already tracks.
     """
-    file = Path(".gitignore")
+    file = Path(name)
     old = file.read_text("utf-8", "replace") if file.exists() else ""
     blocks = []
-    for block in template(".gitignore").split("\n\n"):
+    for block in template(name).split("\n\n"):
         lines = [
             line
             for line in block.splitlines()

@@ -1,1 +1,1 @@
-"""Query recorded runs: leaderboards, side-by-side comparisons and the lineage of a file."""
+"""Work with runs: leaderboards, comparisons, lineage, freeing disk, and recording from Python."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +11,16 @@ from embedlab.artifacts.fingerprints import from_tags
 from embedlab.artifacts.manifest import MANIFEST
 from embedlab.artifacts.paired_scores import buckets_from_tags, paired_p_value
 from embedlab.errors import EmbedlabError, suggest
-from embedlab.jobs.runtime.store import open_history
+from embedlab.jobs.runtime.inputs import is_mlflow_uri
+from embedlab.jobs.runtime.store import open_history, project_on_server
 from embedlab.project.hashes import output_hash
-from embedlab.runs.fields import evaluation_protocol
+from embedlab.runs.fields import evaluation_protocol, over_seeds
+from embedlab.runs.leaderboard import main_scores
+from embedlab.tracking.journal import PROJECT_TAG
+from embedlab.tracking.records import RunRecord
 
 if TYPE_CHECKING:
-    from embedlab.tracking.history import RunRecord
+    from embedlab.tracking.history import History
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +32,7 @@ Columns = dict[str, list[Any]]
 class Comparison:
     """The result of `embedlab runs compare`."""
 
-    runs: list["RunRecord"]
+    runs: list[RunRecord]
     origins: Columns
     """The inputs, command, status, evaluation protocol, commit and version, where they differ."""
     settings: Columns
@@ -38,6 +43,8 @@ class Comparison:
     """The splits, such as `test`, whose examples were not the same in every run."""
     paired_tests: list[dict[str, Any]]
     """For each MRR and each run after the first, the difference and whether it is beyond noise."""
+    seed_tests: list[dict[str, Any]]
+    """The same for each mean over seeds, where both runs have one."""
     link: str
     """The URL of the same comparison in the MLflow UI."""
     needs_ui: bool
@@ -53,7 +60,7 @@ def compare(references: Sequence[str], port: int) -> Comparison:
     from embedlab.tracking import ui
 
     known = history.runs()
-    referenced = [_find_run(reference, known) for reference in references]
+    referenced = [_find_run(reference, known, history) for reference in references]
     runs = list({run.id: run for run in referenced}.values())
     if len(runs) < 2:
         raise EmbedlabError("name at least two different runs. `embedlab runs list` shows them.")
@@ -75,12 +82,13 @@ def compare(references: Sequence[str], port: int) -> Comparison:
         _columns([run.metrics for run in runs]),
         _unequal_splits(runs),
         _paired_tests(runs),
+        _seed_tests(runs),
         ui.comparison_link(history.store, runs, port),
         needs_ui=not ui.is_tracking_server(history.store),
     )
 
 
-def _paired_tests(runs: list["RunRecord"]) -> list[dict[str, Any]]:
+def _paired_tests(runs: list[RunRecord]) -> list[dict[str, Any]]:
     """Test each later run against the first, wherever both scored the same triples."""
     first, *others = runs
     rows = []
@@ -88,18 +96,44 @@ def _paired_tests(runs: list["RunRecord"]) -> list[dict[str, Any]]:
         split = metric.rpartition("/")[0]
         for run in others:
             buckets = buckets_from_tags(run.tags).get(metric)
-            if buckets and from_tags(run.tags).get(split) == from_tags(first.tags).get(split):
-                p_value = paired_p_value(baseline, buckets)
-                row = {"metric": metric, "run": run.id[:8], "against": first.id[:8]}
-                difference = sum(buckets) - sum(baseline)
-                rows.append(
-                    row
-                    | {"difference": difference, "p_value": p_value, "beyond_noise": p_value < 0.05}
+            has_seed_test = over_seeds(first, metric) and over_seeds(run, metric)
+            if buckets and _scored_alike(first, run, split) and not has_seed_test:
+                difference, p_value = (
+                    sum(buckets) - sum(baseline),
+                    paired_p_value(baseline, buckets),
                 )
+                rows.append(_test_row(metric, run, first, difference, p_value))
     return rows
 
 
-def _origin(run: "RunRecord") -> dict[str, str | None]:
+def _seed_tests(runs: list[RunRecord]) -> list[dict[str, Any]]:
+    """Test each later run's means over seeds against the first's, by Welch's t-test."""
+    first, *others = runs
+    rows = []
+    for metric, run in product(main_scores(first.kind, runs), others):
+        own, baseline = over_seeds(run, metric), over_seeds(first, metric)
+        if own and baseline and _scored_alike(first, run, metric.rpartition("/")[0]):
+            from scipy.stats import ttest_ind_from_stats
+
+            samples = *own, run.settings["seeds"], *baseline, first.settings["seeds"]
+            difference = own[0] - baseline[0]
+            p_value = ttest_ind_from_stats(*samples, equal_var=False).pvalue if difference else 1
+            rows.append(_test_row(f"{metric}_mean", run, first, difference, float(p_value)))
+    return rows
+
+
+def _scored_alike(first: RunRecord, second: RunRecord, split: str) -> bool:
+    return from_tags(first.tags).get(split) == from_tags(second.tags).get(split)
+
+
+def _test_row(
+    metric: str, run: RunRecord, first: RunRecord, difference: float, p_value: float
+) -> dict[str, Any]:
+    names = {"metric": metric, "run": run.id[:8], "against": first.id[:8]}
+    return names | {"difference": difference, "p_value": p_value, "beyond_noise": p_value < 0.05}
+
+
+def _origin(run: RunRecord) -> dict[str, str | None]:
     return {
         "kind": run.kind,
         "status": run.status,
@@ -109,17 +143,23 @@ def _origin(run: "RunRecord") -> dict[str, str | None]:
     }
 
 
-def _input_hashes(run: "RunRecord") -> dict[str, str]:
+def _input_hashes(run: RunRecord) -> dict[str, str]:
     return {role: run_input.hash for role, run_input in run.inputs.items()}
 
 
-def _find_run(reference: str, runs: list["RunRecord"]) -> "RunRecord":
-    """Find a run by a prefix of its id, by its output folder, or by one of its names."""
+def _find_run(reference: str, runs: list[RunRecord], history: "History") -> RunRecord:
+    """Find a run by its model's URI, a prefix of its id, its output folder or one of its names."""
+    if is_mlflow_uri(Path(reference)):
+        from embedlab.tracking.store.uris import resolve
+
+        reference = resolve(history.store, Path(reference)).run_id or reference
     found = [run for run in runs if run.id.startswith(reference)]
     if found and len(reference) >= 4:
         return _require_one(reference, found)
     if reference and Path(reference, MANIFEST).is_file():
         return _find_by_output(Path(reference), runs)
+    if project := project_on_server():  # Other projects may use the same names.
+        runs = [run for run in runs if run.tags.get(PROJECT_TAG) == project]
     found = [run for run in runs if reference in _names(run)]
     if not found:
         known_names = {name for run in runs for name in _names(run)}
@@ -130,7 +170,7 @@ def _find_run(reference: str, runs: list["RunRecord"]) -> "RunRecord":
     return _require_one(reference, trainings or found)
 
 
-def _find_by_output(folder: Path, runs: list["RunRecord"]) -> "RunRecord":
+def _find_by_output(folder: Path, runs: list[RunRecord]) -> RunRecord:
     """Find the run that wrote this content, preferring one that wrote it to this very path."""
     digest = output_hash(folder)
     found = [run for run in runs if run.tags.get("output.hash") == digest]
@@ -142,20 +182,20 @@ def _find_by_output(folder: Path, runs: list["RunRecord"]) -> "RunRecord":
     return found[0]
 
 
-def _names(run: "RunRecord") -> set[str]:
+def _names(run: RunRecord) -> set[str]:
     """Return the run's display name, its job's name and its DVC experiment's name."""
     aliases = (run.tags.get("embedlab.name"), run.tags.get("dvc.exp_name"))
     return {run.name} | {alias for alias in aliases if alias}
 
 
-def _require_one(reference: str, runs: list["RunRecord"]) -> "RunRecord":
+def _require_one(reference: str, runs: list[RunRecord]) -> RunRecord:
     if len(runs) > 1:
         choices = "".join(f"\n  {run.id[:8]}  {run.started}  {run.name!r}" for run in runs[:10])
         raise EmbedlabError(f"{reference!r} matches {len(runs)} runs. Choose one by id:{choices}")
     return runs[0]
 
 
-def _describe_input(run: "RunRecord", role: str) -> str | None:
+def _describe_input(run: RunRecord, role: str) -> str | None:
     found = run.inputs.get(role)
     return f"{found.path} ({found.hash[:8]})" if found else None
 
@@ -174,7 +214,7 @@ def _differing(rows: Sequence[Mapping[str, Any]]) -> Columns:
     }
 
 
-def _unequal_splits(runs: list["RunRecord"]) -> list[str]:
+def _unequal_splits(runs: list[RunRecord]) -> list[str]:
     """Return the splits whose fingerprints differ between the runs, and warn about each."""
     unequal = []
     for split, values in _columns([from_tags(run.tags) for run in runs]).items():

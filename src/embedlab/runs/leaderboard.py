@@ -2,17 +2,15 @@
 
 import operator
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from embedlab.errors import EmbedlabError, suggest
-from embedlab.jobs.runtime.store import open_history
+from embedlab.jobs.runtime.store import recorded_runs
 from embedlab.reporter import is_timing
-from embedlab.runs.fields import as_text, fields, ranking_restrictions
-
-if TYPE_CHECKING:
-    from embedlab.tracking.history import RunRecord
+from embedlab.runs.fields import as_text, fields, over_seeds, ranking_restrictions
+from embedlab.tracking.records import RunRecord
 
 # The metrics that rank a leaderboard, by the command's first word and in order of priority.
 # Validation metrics come first, since choosing a model by its test score would bias that score.
@@ -22,6 +20,9 @@ _SCORES = {
     "tagger": tuple(f"{split}/{name}" for split in ("dev", "test") for name in _TAGGER_SCORES),
     "arrays": ("test/accuracy",),
 }
+_TRIAL_SCORES = ("search/score",)
+_PARTS_OF_JOBS = (" trial", " seed")
+"""The endings of the kinds of run that are listed only on request: their job's run sums them up."""
 _LOWER_IS_BETTER = ("loss", "mean_rank", "seconds", "error")
 _MAX_COLUMNS = 5
 """A table shows at most this many settings, and at most this many scores."""
@@ -85,11 +86,13 @@ class Leaderboard:
     kind: str
     protocol: str | None
     """How the evaluation differed from the standard one, if it did."""
-    runs: list["RunRecord"]
+    runs: list[RunRecord]
     ranked_by: str | None
     """The field that decides the order, or None if the runs are ordered by time."""
     columns: list[str]
     """The fields to show in a table."""
+    rows: Mapping[str, _Row]
+    """All the fields of each run, by its id."""
 
 
 def leaderboards(
@@ -100,6 +103,7 @@ def leaderboards(
     reverse: bool = False,
     top: int | None = None,
     show: Sequence[str] = (),
+    all_projects: bool = False,
 ) -> list[Leaderboard]:
     """Return a leaderboard for each command and evaluation protocol. Training commands come last.
 
@@ -110,8 +114,9 @@ def leaderboards(
         reverse: Whether to reverse the ranking.
         top: The number of runs to keep on each leaderboard. By default, all are kept.
         show: Extra fields to show as columns.
+        all_projects: Whether to include the runs of other projects on the same server.
     """
-    runs = open_history().runs()
+    runs = recorded_runs(all_projects=all_projects)
     kinds = _matching_kinds(runs, kind)
     runs = [run for run in runs if run.kind in kinds]
     rows = {run.id: fields(run, tags=True) for run in runs}
@@ -140,23 +145,30 @@ def leaderboards(
         ranked = _ranked(group, rows, sort_keys, reverse)[:top]
         columns = [key for key in _columns(ranked, rows, scores, requested) if key in available]
         ranked_by = sort_keys[0] if sort_keys else None
-        boards.append(Leaderboard(command, protocol, ranked, ranked_by, columns))
+        boards.append(Leaderboard(command, protocol, ranked, ranked_by, columns, rows))
     return boards
 
 
-def _matching_kinds(runs: list["RunRecord"], prefix: str) -> list[str]:
+def main_scores(kind: str, runs: list[RunRecord]) -> list[str]:
+    """Return the scores to show for runs of one command. The first is the one to rank them by."""
+    available = {key for run in runs for key in run.metrics}
+    return _displayed_scores([key for key in _score_names(kind, runs) if key in available])
+
+
+def _matching_kinds(runs: list[RunRecord], prefix: str) -> list[str]:
     """Return the runs' commands that start with the whole words `prefix`, with trainings last."""
     kinds = sorted({run.kind for run in runs}, key=lambda name: (name.endswith(" train"), name))
+    shown = [name for name in kinds if name == prefix or not name.endswith(_PARTS_OF_JOBS)]
     if not prefix:
-        return kinds
-    matching = [name for name in kinds if f"{name} ".startswith(f"{prefix} ")]
+        return shown
+    matching = [name for name in shown if f"{name} ".startswith(f"{prefix} ")]
     if not matching:
         raise EmbedlabError(f"there are no runs of {prefix!r}.{suggest(prefix, kinds)}")
     return matching
 
 
 def _columns(
-    runs: list["RunRecord"], rows: dict[str, _Row], scores: list[str], requested: list[str]
+    runs: list[RunRecord], rows: dict[str, _Row], scores: list[str], requested: list[str]
 ) -> list[str]:
     """Choose a table's columns: the name, settings, scores, requested fields and times."""
     columns = [
@@ -170,8 +182,10 @@ def _columns(
     return list(dict.fromkeys(columns))
 
 
-def _score_names(kind: str, runs: list["RunRecord"]) -> list[str]:
+def _score_names(kind: str, runs: list[RunRecord]) -> list[str]:
     """Return the command's ranking metrics, including their names under restricted rankings."""
+    if kind.endswith(" trial"):
+        return list(_TRIAL_SCORES)
     separators = ["/", *(f"/{restriction}/" for restriction in ranking_restrictions(runs))]
     standard = _SCORES.get(kind.partition(" ")[0], ())
     return [score.replace("/", separator) for score in standard for separator in separators]
@@ -182,8 +196,8 @@ def _is_number(value: Any) -> bool:
 
 
 def _ranked(
-    runs: list["RunRecord"], rows: dict[str, _Row], keys: Sequence[str], reverse: bool
-) -> list["RunRecord"]:
+    runs: list[RunRecord], rows: dict[str, _Row], keys: Sequence[str], reverse: bool
+) -> list[RunRecord]:
     """Sort runs by the first key, and break ties by the later ones.
 
     With no key, the newest run is first.
@@ -197,17 +211,19 @@ def _ranked(
 
 
 def _sorted_by_key(
-    runs: list["RunRecord"], rows: dict[str, _Row], key: str, reverse: bool
-) -> list["RunRecord"]:
+    runs: list[RunRecord], rows: dict[str, _Row], key: str, reverse: bool
+) -> list[RunRecord]:
     """Sort runs with the best value first for a metric, and in ascending order otherwise."""
     is_metric = any(key in run.metrics for run in runs)
-    values: dict[str, Any] = {run.id: rows[run.id].get(key) for run in runs}
+    # The seed that was kept is the best of several, so its own score would flatter the settings.
+    means = {run.id: spread[0] for run in runs if (spread := over_seeds(run, key))}
+    values: dict[str, Any] = {run.id: rows[run.id].get(key) for run in runs} | means
 
-    def value_order(run: "RunRecord") -> tuple[float, str]:
+    def value_order(run: RunRecord) -> tuple[float, str]:
         value = values[run.id]
         return (value, "") if _is_number(value) else (0, as_text(value))
 
-    def goes_last(run: "RunRecord") -> tuple[bool, bool]:
+    def goes_last(run: RunRecord) -> tuple[bool, bool]:
         # The metric of an unfinished run is only the last point of a curve.
         return is_metric and run.status != "FINISHED", values[run.id] is None
 
@@ -218,27 +234,31 @@ def _sorted_by_key(
     return sorted(by_value, key=goes_last)
 
 
-def _distinguishing_settings(runs: list["RunRecord"], rows: dict[str, _Row]) -> list[str]:
+def _distinguishing_settings(runs: list[RunRecord], rows: dict[str, _Row]) -> list[str]:
     """Return a few settings that tell the runs apart.
 
     A setting is skipped if those already chosen determine it, as a model does its default settings.
     """
     others = {key for run in runs for key in run.settings if key not in run.metrics}
-    main = ["model", "dim", "data_hash"]
+    main = ["model", "dim", "data_hash", "seeds", "trials"]
     chosen: list[str] = []
-
-    def count_distinct(keys: Collection[str]) -> int:
-        return len({as_text([rows[run.id].get(key) for key in keys]) for run in runs})
-
+    groups = [0] * len(runs)  # Runs with the same number agree in the chosen settings.
     for key in [*main, "loss", "learning_rate", "seed", *sorted(others)]:
-        if count_distinct([*chosen, key]) > count_distinct(chosen) or (
-            key in main and count_distinct([key]) > 1
-        ):
+        values = [repr(rows[run.id].get(key)) for run in runs]
+        numbers: dict[tuple[int, str], int] = {}
+        finer = [
+            numbers.setdefault(pair, len(numbers)) for pair in zip(groups, values, strict=True)
+        ]
+        always_shown = key in main and len(set(values)) > 1
+        if key not in chosen and (len(numbers) > len(set(groups)) or always_shown):
             chosen.append(key)
-    return chosen[:_MAX_COLUMNS]
+            groups = finer
+        if len(chosen) == _MAX_COLUMNS:
+            break
+    return chosen
 
 
-def _fallback_metrics(runs: list["RunRecord"]) -> list[str]:
+def _fallback_metrics(runs: list[RunRecord]) -> list[str]:
     """Return a few metrics for a command that has no standard scores, with totals first."""
     names = {key for run in runs for key in run.metrics if not is_timing(key)}
     return sorted(names, key=lambda name: (name.count("/"), name))[:_MAX_COLUMNS]

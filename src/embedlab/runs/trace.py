@@ -4,19 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from embedlab.artifacts.manifest import MANIFEST
 from embedlab.artifacts.ownership import written_names
 from embedlab.errors import EmbedlabError
+from embedlab.jobs.runtime.inputs import is_mlflow_uri, on_disk
 from embedlab.jobs.runtime.store import has_store, open_history
 from embedlab.project.git import first_commit_with
 from embedlab.project.hashes import dvc_hash, output_hash
 from embedlab.project.lock import LOCK_FILE, LockedStage, locked_stages
 from embedlab.project.root import project_root
-
-if TYPE_CHECKING:
-    from embedlab.tracking.history import RunRecord
+from embedlab.tracking.records import RunRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +50,10 @@ class Step:
 
 def trace(path: Path) -> list[Step]:
     """Return the lineage tree of `path` in depth-first order, with each step before its inputs."""
+    if is_mlflow_uri(path):
+        with on_disk(path) as local:
+            first, *earlier = trace(local)
+        return [replace(first, path=str(path)), *earlier]
     if not (path.is_file() or path.is_dir()):
         raise EmbedlabError("no such file or folder. `dvc pull` fetches what DVC tracks.", path)
     tracer = _Tracer()
@@ -134,7 +137,7 @@ class _Tracer:
         return locked_stages(project_root())
 
 
-def _original_producers(runs: list["RunRecord"], digest: str) -> list["RunRecord"]:
+def _original_producers(runs: list[RunRecord], digest: str) -> list[RunRecord]:
     """Drop the runs that only copied the content, as a model copies its graph's labels."""
     sources = {digest, *(run.tags.get("output.hash") for run in runs)}
     return [
@@ -144,7 +147,7 @@ def _original_producers(runs: list["RunRecord"], digest: str) -> list["RunRecord
     ]
 
 
-def _provenance_of_run(run: "RunRecord") -> _Provenance:
+def _provenance_of_run(run: RunRecord) -> _Provenance:
     producer = Producer(
         run_id=run.id,
         name=run.name,

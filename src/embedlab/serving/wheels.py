@@ -13,7 +13,7 @@ from importlib import metadata, util
 from pathlib import Path
 
 _PACKAGES = ("embedlab", "embedlab_cli")
-_SOURCES = ("*.py", "*.pyi", "py.typed")
+_SOURCES = ("*.py", "*.pyi", "*.html", "py.typed")
 _METADATA = ("METADATA", "entry_points.txt", "licenses")
 _TAG = "py3-none-any"
 

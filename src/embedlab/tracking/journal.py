@@ -20,6 +20,11 @@ ERROR_TAG = "embedlab.error"
 """The MLflow tag that says why a run failed or is incomplete."""
 KIND_TAG = "embedlab.kind"
 """The MLflow tag that holds a run's command, such as `kge train`."""
+PROJECT_TAG = "embedlab.project"
+"""The MLflow tag that holds the experiment's name from the `params.yaml` of a run's project."""
+PARENT_TAG = "mlflow.parentRunId"
+SYSTEM_PREFIX = "system/"
+"""MLflow charts the metrics whose names start with this on a page of their own."""
 FORMAT_VERSION = 1
 
 TEMPORARY_PATH_ENTRY = "scrap"

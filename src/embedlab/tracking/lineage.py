@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count, islice
 from typing import TYPE_CHECKING
 
-from embedlab.tracking.store.searching import experiment_names, find_runs
+from embedlab.tracking.store.searching import experiment_names, find_runs, output_model_ids
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -55,11 +55,15 @@ def _search_producers(client: "MlflowClient", experiments: list[str], digest: st
     return sorted(found.values(), key=lambda run: -run.info.start_time)
 
 
-def link_tags(client: "MlflowClient", inputs: Iterable[Sequence[str]]) -> dict[str, str]:
-    """Return tags that name the run that produced each input, and a description that links to it.
+def link_inputs(
+    client: "MlflowClient", inputs: Iterable[Sequence[str]], description: str
+) -> tuple[dict[str, str], list[str]]:
+    """Return tags that name the run that produced each input, and the inputs' LoggedModel ids.
 
-    Each input is a tuple of its role, path and DVC hash.
+    Each input is a tuple of its role, path and DVC hash. One of the tags is the run's description,
+    which has the user's `description` above links to those runs.
     """
+    model_ids = []
     tags, lines = {}, []
     experiments = list(experiment_names(client))
     for role, path, digest in islice(inputs, _MAX_LINKED_INPUTS):
@@ -67,16 +71,17 @@ def link_tags(client: "MlflowClient", inputs: Iterable[Sequence[str]]) -> dict[s
         producers = _search_producers(client, experiments, digest)
         if producers:
             info = producers[0].info
+            model_ids += output_model_ids(producers[0])
             tags[f"input.{role}.run"] = info.run_id
             page = f"#/experiments/{info.experiment_id}/runs/{info.run_id}"
             line += f", made by [{_escape_markdown(info.run_name)}]({page})"
         lines.append(line)
-    if lines:
-        description = "\n".join(["Inputs:", "", *lines])
-        if len(description) > _MAX_TAG_LENGTH:
-            description = description[:_MAX_TAG_LENGTH].rpartition("\n")[0]
-        tags["mlflow.note.content"] = description
-    return tags
+    text = "\n".join([description, "", *(["Inputs:", "", *lines] if lines else [])]).strip()
+    if len(text) > _MAX_TAG_LENGTH:
+        text = text[:_MAX_TAG_LENGTH].rpartition("\n")[0]
+    if text:
+        tags["mlflow.note.content"] = text
+    return tags, list(dict.fromkeys(model_ids))
 
 
 def _files_tag(page: int) -> str:

@@ -16,7 +16,6 @@ from embedlab.errors import EmbedlabError
 from embedlab.io.documents.reading import Documents
 from embedlab.io.documents.settings import NO_COLUMN
 from embedlab.io.npy_files import read_array
-from embedlab.io.spreadsheets import write_csv
 from embedlab.io.tables import column_key, open_table
 from embedlab.jobs.arrays.settings import ArraysPredictSettings
 from embedlab.jobs.runtime.call import Call, Result
@@ -59,7 +58,7 @@ def predict(
     ) as job:
         local = job.inputs["probe"], job.inputs.get("source")
         rows = prediction_rows(*local, settings, job.reporter)
-        write_csv(job.folder / "predictions.csv", list(rows[0]), rows)
+        job.save_table("predictions", rows, in_output=True)
         job.result.metrics["predictions"] = len(rows)
     return job.result
 

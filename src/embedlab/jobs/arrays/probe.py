@@ -16,11 +16,10 @@ from embedlab.arrays.probing.classifier import save_inputs
 from embedlab.arrays.probing.fitting import fit, label_column, scored_rows
 from embedlab.arrays.probing.scoring import score
 from embedlab.artifacts import kinds
-from embedlab.artifacts.fingerprints import as_tags, fingerprint
+from embedlab.artifacts.fingerprints import fingerprint
 from embedlab.artifacts.manifest import write_manifest
 from embedlab.io.json_files import write_json
 from embedlab.io.plots import draw_confusion
-from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.arrays.settings import ArraysProbeSettings
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.job import running
@@ -56,8 +55,8 @@ def probe(source: Path, out: Path, settings: ArraysProbeSettings, call: Call) ->
         job.result.metrics.update(scores.metrics)
         if scored is not None:
             job.result.tables["by_class"] = scores.by_class
-            write_csv(job.attachments / "by_class.csv", list(scores.by_class[0]), scores.by_class)
+            job.save_table("by_class", scores.by_class)
             draw_confusion(scores.confusion, name, job.attachments / "confusion.png")
             rows = compress(data.arrays["test"], scored)
-            job.run.tag(as_tags({"test": fingerprint(row.tobytes().hex() for row in rows)}))
+            job.record_scored("source", {"test": fingerprint(row.tobytes().hex() for row in rows)})
     return job.result

@@ -17,7 +17,7 @@ from embedlab.artifacts.atomic import atomic_file
 from embedlab.artifacts.manifest import write_manifest
 from embedlab.errors import EmbedlabError
 from embedlab.jobs.runtime.call import Call, Result
-from embedlab.jobs.runtime.inputs import all_on_disk, is_run_uri
+from embedlab.jobs.runtime.inputs import all_on_disk, is_mlflow_uri
 from embedlab.jobs.runtime.job import Job, running
 
 PROGRAM = "input.sd"
@@ -46,7 +46,7 @@ def fix(
     `inputs` has the keys `seedot_file`, `model_dir` and `dataset_dir`.
     """
     written = ["model_dir", "dataset_dir"] if settings.normalise_data else ["model_dir"]
-    if not out and any(is_run_uri(inputs[role]) for role in written):
+    if not out and any(is_mlflow_uri(inputs[role]) for role in written):
         raise EmbedlabError("a run's files cannot be changed. Give --out DIR.")
     with running("seedot fix", settings, call, inputs=inputs, out=out, writes=kinds.SEEDOT) as job:
         folder = job.inputs["dataset_dir"]

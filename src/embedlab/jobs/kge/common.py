@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from embedlab.artifacts import kinds
-from embedlab.artifacts.fingerprints import as_tags
 from embedlab.artifacts.manifest import kind_of
 from embedlab.artifacts.paired_scores import paired_tags
-from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.kge.report import write_report
 from embedlab.jobs.runtime.job import Job
 from embedlab.kge.data.graph import Graph
@@ -44,10 +42,10 @@ def record_evaluation(
 ) -> None:
     """Add the metrics to the job's result, and attach the tables, the plots and the report."""
     job.result.metrics.update(evaluation.metrics)
-    job.run.tag(as_tags(evaluation.fingerprints) | paired_tags(evaluation.buckets))
+    job.record_scored("graph", evaluation.fingerprints)
+    job.run.tag(paired_tags(evaluation.buckets))
     for name in ("by_relation", "by_degree", "reliability"):
-        if rows := getattr(evaluation, name):
-            write_csv(job.attachments / f"{name}.csv", list(rows[0]), rows)
+        job.save_table(name, getattr(evaluation, name))
     if evaluation.reliability:
         draw_reliability(evaluation.reliability, job.attachments / "reliability.png")
     if evaluation.by_relation:

@@ -6,7 +6,6 @@ from typing import Any
 
 from embedlab.artifacts import kinds
 from embedlab.artifacts.manifest import kind_of
-from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.kge.common import unused_settings
 from embedlab.jobs.kge.rows import EXPLANATION_COLUMNS, explanation_cells
 from embedlab.jobs.kge.settings import KgeAuditSettings, KgeDiscoverSettings
@@ -39,7 +38,7 @@ def discover(model: Path, out: Path, settings: KgeDiscoverSettings, call: Call) 
     ) as job:
         rows = discoveries(job.inputs["model"], settings, job.reporter)
         columns = [*_names(discovering.Discovery), EXPLANATION_COLUMNS[-1]]
-        write_csv(job.folder / "discoveries.csv", columns, rows)
+        job.save_table("discoveries", rows, columns, in_output=True)
         job.result.metrics["discoveries"] = len(rows)
         job.result.metrics["expected_true"] = sum(row["probability"] for row in rows)
     return job.result
@@ -72,7 +71,7 @@ def audit(source: Path, out: Path, settings: KgeAuditSettings, call: Call) -> Re
         unlogged=unused_settings(source),
     ) as job:
         rows = suspects(job.inputs["graph"], settings, job.reporter)
-        write_csv(job.folder / "suspects.csv", _names(auditing.Suspect), rows)
+        job.save_table("suspects", rows, _names(auditing.Suspect), in_output=True)
         job.result.metrics["suspects"] = len(rows)
     return job.result
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.artifacts import kinds
-from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.kge.rows import EXPLANATION_COLUMNS, explanation_cells
 from embedlab.jobs.kge.settings import KgePredictSettings
 from embedlab.jobs.runtime.call import Call, Result
@@ -79,6 +78,6 @@ def predict(model: Path, out: Path, settings: KgePredictSettings, call: Call) ->
     ) as job:
         rows = answer(job.inputs["model"], settings)
         columns = COLUMNS + EXPLANATION_COLUMNS if settings.explain else COLUMNS
-        write_csv(job.folder / "predictions.csv", columns, rows)
+        job.save_table("predictions", rows, columns, in_output=True)
         job.result.metrics["predictions"] = len(rows)
     return job.result

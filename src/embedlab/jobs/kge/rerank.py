@@ -4,7 +4,6 @@ import time
 from pathlib import Path
 
 from embedlab.artifacts import kinds
-from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.kge.common import read_job_graph, record_evaluation, unused_settings
 from embedlab.jobs.kge.settings import KgeRerankSettings
 from embedlab.jobs.runtime.call import Call, Result
@@ -45,10 +44,9 @@ def rerank(model: Path, graph: Path, out: Path, settings: KgeRerankSettings, cal
             if name.startswith("importance/")
         }
         rows = [{"feature": name, "mrr_lost": lost} for name, lost in importances.items()]
-        write_csv(job.attachments / "importance.csv", ["feature", "mrr_lost"], rows)
+        job.save_table("importance", rows, ["feature", "mrr_lost"])
         assert reranked.reranker is not None
-        if rules := best_rules(reranked.reranker.rules, reranked.labels, _LISTED_RULES):
-            write_csv(job.attachments / "rules.csv", list(rules[0]), rules)
+        job.save_table("rules", best_rules(reranked.reranker.rules, reranked.labels, _LISTED_RULES))
         job.result.metrics.update(metrics)
         record_evaluation(job, evaluation, reranked, importances)
     return job.result

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import model_validator
 
 from embedlab.jobs.runtime.registry_settings import RegistrySettings
+from embedlab.jobs.training.settings import SearchSettings
 from embedlab.kge.settings import (
     AnswerSettings,
     ComputeSettings,
@@ -19,13 +20,19 @@ from embedlab.kge.settings import (
 from embedlab.settings import COMMA_LIST, Bits, setting
 
 
-class KgeTrainSettings(RegistrySettings, PrepareSettings, TrainSettings):
-    """The settings of `kge train`, and of each entry under `kge` in `params.yaml`."""
+class KgeTrainSettings(RegistrySettings, SearchSettings, PrepareSettings, TrainSettings):
+    """The settings of `kge train` and `kge tune`, and of each entry under `kge`."""
+
+    SEARCHABLE = (
+        *("model", "norm", "dim", "reciprocal", "epochs", "batch_size", "negatives", "chunk_size"),
+        *("loss", "margin", "temperature", "learning_rate", "relation_learning_rate"),
+        *("regulariser", "regularisation", "dropout", "averaging"),
+    )
 
     init_from: Path | None = setting(
         None,
-        "Warm-start from this earlier model, given as a folder or a runs:/ URI. Labels that it "
-        "knows start from its embeddings.",
+        "Warm-start from this earlier model, given as a folder, an MLflow URI or another entry's "
+        "name. Labels that it knows start from its embeddings.",
     )
     ranks: int = setting(
         1,

@@ -5,25 +5,23 @@ from functools import partial
 from pathlib import Path
 
 from embedlab.artifacts import kinds
+from embedlab.errors import EmbedlabError
 from embedlab.jobs.kge.common import (
-    RANKING_SETTINGS,
     read_job_graph,
     record_evaluation,
     unused_settings,
 )
 from embedlab.jobs.kge.settings import KgeTrainSettings
+from embedlab.jobs.kge.task import GraphTask
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import all_on_disk
 from embedlab.jobs.runtime.job import running
-from embedlab.kge.data.graph import Graph
+from embedlab.jobs.training.plan import train_as_asked
 from embedlab.kge.data.prepare import read_graph
-from embedlab.kge.evaluation.evaluate import Evaluation, evaluate, restriction_name
-from embedlab.kge.settings import ResolvedSettings
+from embedlab.kge.evaluation.evaluate import Evaluation, restriction_name
 from embedlab.kge.trained import TrainedModel, load
-from embedlab.kge.training.recipes import resolve_settings
-from embedlab.kge.training.train import train_on_ranks
 from embedlab.project.root import state_folder
-from embedlab.reporter import SILENT, Metrics, Reporter
+from embedlab.reporter import SILENT, Metrics
 from embedlab.training.distributed.group import Group
 from embedlab.training.distributed.launch import ranks
 
@@ -34,11 +32,19 @@ MAX_RELATION_METRICS = 100
 def train(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Result | None:
     """Run the job. With several ranks, only rank 0 logs a run, writes `out` and has a result."""
     run_other_rank = partial(_run_other_rank, graph, out, settings)
+    is_several = settings.searches or (settings.seeds or 1) > 1
     with ranks(settings.ranks, settings.device, run_other_rank) as group:
+        if is_several and group.size > 1:
+            raise EmbedlabError("a search or several `seeds` need a single rank.")
         if group.leads:
             return _run_rank_zero(graph, out, settings, call, group)
         run_other_rank(group)
         return None
+
+
+def tune(graph: Path, out: Path, settings: KgeTrainSettings, call: Call) -> Result | None:
+    """Run the job as a search, even if the settings ask for none."""
+    return train(graph, out, settings.for_search(), call)
 
 
 def _run_rank_zero(
@@ -52,18 +58,14 @@ def _run_rank_zero(
         inputs={"graph": graph},
         out=out,
         writes=kinds.GRAPH_MODEL,
-        unlogged={"model", *unused_settings(graph)},
+        unlogged={"model", *unused_settings(graph), *settings.undecided},
     ) as job:
         data, earlier = read_job_graph(job, settings), _load_warm_start(job.inputs, settings)
-        resolved = resolve_settings(settings, data, earlier)
-        job.run.settings(
-            resolved.model_dump(mode="json", exclude_none=True, exclude=unused_settings(graph))
-        )
-        job.require_space(4 * (len(data.labels.entities) * resolved.dim + data.train.size))
+        task = GraphTask(data, settings, earlier, group, unused_settings(graph))
+        job.require_space(4 * (len(data.labels.entities) * task.resolve({}).dim + data.train.size))
         job.run.tag({"embedlab.ranks": str(group.size), "embedlab.table": settings.table})
-        model, evaluation = _train_and_evaluate(
-            data, resolved, earlier, group, job.checkpoints, job.reporter
-        )
+        model = train_as_asked(job, task)
+        evaluation = task.evaluation(model, job.reporter)
         model.save(job.folder)
         job.result.metrics.update(model.metrics)
         record_evaluation(job, evaluation, model)
@@ -76,8 +78,9 @@ def _run_other_rank(graph: Path, out: Path, settings: KgeTrainSettings, group: G
     """Take part in training, evaluating and saving, without writing or logging anything."""
     with all_on_disk({"graph": graph, **settings.files()}) as inputs:
         data, earlier = read_graph(inputs["graph"], settings), _load_warm_start(inputs, settings)
-        resolved = resolve_settings(settings, data, earlier)
-        model, _ = _train_and_evaluate(data, resolved, earlier, group, state_folder(), SILENT)
+        task = GraphTask(data, settings, earlier, group, set())
+        model = task.train({}, SILENT, state_folder())
+        task.evaluation(model)
         model.save(out)
 
 
@@ -87,19 +90,6 @@ def _load_warm_start(inputs: Mapping[str, Path], settings: KgeTrainSettings) -> 
         return None
     model_class = settings.model if "model_code" in inputs else None
     return load(inputs["init_from"], model_class=model_class, frozen=True)
-
-
-def _train_and_evaluate(
-    graph: Graph,
-    settings: ResolvedSettings,
-    earlier: TrainedModel | None,
-    group: Group,
-    checkpoints: Path,
-    reporter: Reporter,
-) -> tuple[TrainedModel, Evaluation]:
-    model = train_on_ranks(group, graph, settings, earlier, reporter, checkpoints)
-    options = settings.model_dump(include=RANKING_SETTINGS)
-    return model, evaluate(model, graph, reporter=reporter, **options)
 
 
 def _mrr_by_relation(evaluation: Evaluation) -> Metrics:

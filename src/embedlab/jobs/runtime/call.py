@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.io.profile import Profile
+from embedlab.project.run_settings import RunSettings
 from embedlab.reporter import SILENT, Metrics, Reporter
 
 
@@ -18,13 +19,16 @@ class Call:
     """The folder in which to write metrics and curves for DVC, if any."""
     reporter: Reporter = SILENT
     """The receiver of live progress and metrics, such as a progress bar."""
+    run_settings: RunSettings = field(default_factory=RunSettings)
+    """The user's tags and description for the run."""
 
 
 @dataclass
 class Result:
-    """What a job returns to the command line for printing."""
+    """What a job returns. The command line prints it."""
 
     metrics: Metrics = field(default_factory=dict)
+    """The final metrics by name, such as `test/mrr`."""
     outputs: dict[str, str] = field(default_factory=dict)
     """The paths that the job wrote, under names such as `out` and `report`."""
     run_id: str | None = None
@@ -35,3 +39,7 @@ class Result:
     """How the user's files were read, if the job read a graph or a corpus from them."""
     preface: str = ""
     """Text to print above the tables and metrics. `--json` leaves it out."""
+    postscript: str = ""
+    """The same, to print below them."""
+    entry: dict[str, Any] | None = None
+    """After a search, the sections of `params.yaml` that train its winner again."""

@@ -1,4 +1,4 @@
-"""Resolve a job's inputs, which are local paths or `runs:/` URIs of earlier runs' artifacts.
+"""Resolve a job's inputs, which are local paths, or MLflow's `runs:/` and `models:/` URIs.
 
 `--help` loads this module too, so anything that needs NumPy is imported where it is used.
 """
@@ -19,27 +19,29 @@ def numbered(role: str, paths: Sequence[Path]) -> dict[str, Path]:
     }
 
 
-def is_run_uri(path: Path) -> bool:
-    """Return whether `path` is an MLflow artifact URI, such as `runs:/RUN_ID/model`."""
-    return path.parts[:1] == ("runs:",)
+def is_mlflow_uri(path: Path) -> bool:
+    """Return whether `path` is a URI such as `runs:/RUN_ID/model` or `models:/NAME@ALIAS`."""
+    return path.parts[:1] in (("runs:",), ("models:",))
 
 
 @contextmanager
 def on_disk(path: Path) -> Iterator[Path]:
     """Yield a verified local path for an input.
 
-    A `runs:/` URI is downloaded to a temporary folder, which is deleted after the block.
+    A URI is downloaded to a temporary folder, which is deleted after the block.
     """
     from embedlab.artifacts.atomic import scratch_folder
     from embedlab.artifacts.manifest import verify_file
     from embedlab.serving.packaging import remove_package
 
-    if is_run_uri(path):
+    if is_mlflow_uri(path):
+        from embedlab.tracking.store.uris import download  # MLflow takes seconds to import.
+
         # Download the whole output, since a file such as a matrix needs the labels beside it.
         with scratch_folder() as folder:
-            copy = open_store().download("/".join(path.parts[:3]), folder)
+            copy, inside = download(open_store(), path, folder)
             remove_package(copy)
-            local = copy.joinpath(*path.parts[3:])
+            local = copy.joinpath(*inside)
             if not local.exists():
                 raise EmbedlabError("the run has no such artifact.", path)
             verify_file(local)

@@ -4,15 +4,13 @@ Before the body, it resolves and hashes the inputs, and starts or resumes an MLf
 body, it completes the output, moves it into place atomically, and logs the results.
 """
 
-import getpass
 import logging
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from embedlab.artifacts.atomic import (
     atomic_folder,
@@ -21,32 +19,33 @@ from embedlab.artifacts.atomic import (
     watching_temporary_paths,
     without_additions,
 )
+from embedlab.artifacts.fingerprints import as_tags
 from embedlab.artifacts.kinds import ARTIFACTS
 from embedlab.artifacts.manifest import kind_of, write_manifest
 from embedlab.artifacts.ranges import Ranges, folder_ranges
 from embedlab.errors import EmbedlabError
 from embedlab.io.json_files import write_json
 from embedlab.io.profile import Profile
+from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.runtime.call import Call, Result
-from embedlab.jobs.runtime.inputs import all_on_disk, is_run_uri
+from embedlab.jobs.runtime.inputs import all_on_disk, is_mlflow_uri
+from embedlab.jobs.runtime.naming import provenance_tags, run_title, short_name
 from embedlab.jobs.runtime.profile_text import profile_text
 from embedlab.jobs.runtime.publishing import output_tags, publish
 from embedlab.jobs.runtime.recovery import close_killed_runs, open_spool
 from embedlab.jobs.runtime.report import Report
 from embedlab.jobs.runtime.resuming import checkpoint_folder, resumable_run_key
-from embedlab.project.git import current_commit
+from embedlab.jobs.runtime.store import current_project
+from embedlab.jobs.runtime.tables import table_tags, write_table
 from embedlab.project.hashes import input_hash, unversioned_hashes
 from embedlab.project.root import is_inside, portable_path
-from embedlab.project.stage import check_stage, stage_tags
+from embedlab.project.stage import check_stage
 from embedlab.reporter import Reporter, Reporters
 from embedlab.settings import Settings
-from embedlab.tracking.journal import TEMPORARY_PATH_ENTRY
+from embedlab.tracking.journal import PROJECT_TAG, TEMPORARY_PATH_ENTRY
 from embedlab.tracking.run import Run
 
 log = logging.getLogger(__name__)
-
-_MAX_TITLE_LENGTH = 250
-"""The longest run name that every MLflow backend accepts."""
 
 S = TypeVar("S", bound=Settings)
 
@@ -55,6 +54,10 @@ S = TypeVar("S", bound=Settings)
 class Job:
     """The paths and loggers that the body of a job works with."""
 
+    name: str
+    """The name of the job's entry or output."""
+    sources: Mapping[str, Path]
+    """The path or URI of each main input, as the user gave it."""
     inputs: Mapping[str, Path]
     """The local path of each input, and of each file that a setting names."""
     folder: Path
@@ -67,6 +70,8 @@ class Job:
     """The final path of the output, or None if the job has no output folder."""
     reporter: Reporter
     """Sends progress and metrics to the terminal, the MLflow run and the DVC report."""
+    display: Reporter
+    """Sends them to the terminal alone."""
     run: Run
     result: Result
     """The job's return value, in which the body fills in the final metrics."""
@@ -80,6 +85,30 @@ class Job:
     def require_space(self, size: int) -> None:
         """Fail before the work starts if the disk has no room for an output of `size` bytes."""
         require_writable(self.folder, size, shown=self.out)
+
+    def save_table(
+        self,
+        name: str,
+        rows: Sequence[Mapping[str, Any]],
+        columns: Sequence[str] | None = None,
+        *,
+        in_output: bool = False,
+    ) -> None:
+        """Write `NAME.csv` among the attachments or `in_output`, and log it as an MLflow table.
+
+        The `columns` are by default those of the first row. With neither, nothing is written.
+        """
+        if columns := columns or list(rows[0] if rows else ()):
+            folder = self.folder if in_output else self.attachments
+            write_csv(folder / f"{name}.csv", columns, rows)
+            write_table(self.attachments, name, columns, rows)
+
+    def record_scored(self, role: str, fingerprints: Mapping[str, str]) -> None:
+        """Record which examples of the input `role` are behind each prefix of the metrics."""
+        self.run.tag(as_tags(fingerprints))
+        for prefix, fingerprint in fingerprints.items():
+            name = f"{short_name(self.sources[role])} {prefix}".strip()
+            self.run.scored_set(prefix, name[-250:], fingerprint)
 
     def record_profile(self, profile: Profile, *, with_result: bool = False) -> None:
         """Log to the run how the user's files were read, and show it.
@@ -113,10 +142,10 @@ def running(
     """Run the block as a job, with an MLflow run and an atomic output folder.
 
     Args:
-        kind: The command, such as `kge train`. It names the MLflow experiment.
+        kind: The command, such as `kge train`. By default, it names the MLflow experiment.
         settings: The job's settings, which are logged as the run's parameters.
         call: The run's name, and where to report progress and metrics.
-        inputs: The path or `runs:/` URI of each input, by its role.
+        inputs: The path or MLflow URI of each input, by its role.
         out: The output folder. It is replaced only if the block succeeds.
         writes: The kind of output. If the block writes no manifest, one is written for it.
         unlogged: Settings not to log. Those that are None are not logged either. A job that
@@ -127,10 +156,10 @@ def running(
         _refuse_overlap(out, all_inputs.values())
         if call.report:
             _refuse_overlap(out, [call.report])
-    result = Result()
+    result, project = Result(), current_project()
     with _recorded_run(result) as run, ExitStack() as stack:
         local = stack.enter_context(all_on_disk(all_inputs))
-        check_stage([path for path in all_inputs.values() if not is_run_uri(path)])
+        check_stage([path for path in all_inputs.values() if not is_mlflow_uri(path)])
         if call.report:
             require_writable(call.report)
         attachments = stack.enter_context(scratch_folder())
@@ -144,15 +173,31 @@ def running(
         run.note("checkpoints", portable_path(checkpoints))
         run_key = stack.enter_context(resumable_run_key(checkpoints)) if out else uuid.uuid4().hex
 
-        name = call.name or (out or next(iter(all_inputs.values()))).name
-        run.start(kind, _run_title(name, getattr(settings, "model", None), inputs), run_key)
-        run.tag({"embedlab.name": name} | _provenance_tags())
-        run.inputs([(role, str(path), hashes[role]) for role, path in all_inputs.items()])
+        name = call.name or short_name(out or next(iter(all_inputs.values())))
+        title = run_title(name, getattr(settings, "model", None), inputs)
+        run.start(kind, title, run_key, project.experiment)
+        run.tag(project.run_tags | call.run_settings.run_tags)
+        run.tag({"embedlab.name": name} | provenance_tags())
+        if project.experiment:
+            run.tag({PROJECT_TAG: project.experiment})
+        hashed = [(role, str(path), hashes[role]) for role, path in all_inputs.items()]
+        run.inputs(hashed, call.run_settings.run_description)
         run.settings(settings.model_dump(mode="json", exclude_none=True, exclude=set(unlogged)))
 
         report = Report()
-        reporter = Reporters(call.reporter, run, report)
-        job = Job(local, folder, attachments, checkpoints, out, reporter, run, result)
+        job = Job(
+            name=name,
+            sources=inputs,
+            inputs=local,
+            folder=folder,
+            attachments=attachments,
+            checkpoints=checkpoints,
+            out=out,
+            reporter=Reporters(call.reporter, run, report),
+            display=call.reporter,
+            run=run,
+            result=result,
+        )
         yield job
 
         if writes and not kind_of(folder):
@@ -167,9 +212,9 @@ def running(
             # The user's own files in the output are no part of the run, and are never uploaded.
             folder = stack.enter_context(without_additions(out))
 
-        run.tag(output_tags(folder, result.outputs))
+        run.tag(output_tags(folder, result.outputs) | table_tags(attachments))
         # After a warm start, the `model` setting is known only now, so name the run again.
-        run.tag({"mlflow.runName": _run_title(name, run.params.get("model"), inputs)})
+        run.tag({"mlflow.runName": run_title(name, run.params.get("model"), inputs)})
         run.results(result.metrics)
         run.attach(attachments)
         if out and writes in ARTIFACTS:
@@ -201,33 +246,6 @@ def _recorded_run(result: Result) -> Iterator[Run]:
         run.end("KILLED")
         raise
     result.run_id = run.end("FINISHED")
-
-
-def _run_title(name: str, model: str | None, inputs: Mapping[str, Path]) -> str:
-    """Return a run name such as `small: rotate on hpo`, after the DVC experiment's name if any."""
-    # Roles with an underscore, such as `shard_2`, are secondary inputs.
-    input_names = [Path(path).name for role, path in inputs.items() if "_" not in role]
-    main_input = input_names[0] if input_names else ""
-    parts = [model, main_input] if model else input_names[:2]
-    description = " on ".join(part for part in parts if part)
-    if name in (main_input, model):
-        title = description  # It already contains the name.
-    elif description:
-        title = f"{name}: {description}"
-    else:
-        title = name
-    experiment = stage_tags().get("dvc.exp_name")
-    return " ".join(part for part in (experiment, title) if part)[:_MAX_TITLE_LENGTH]
-
-
-def _provenance_tags() -> dict[str, str]:
-    """Return tags for the embedlab version, Git commit, user and DVC stage of this job."""
-    tags = {"embedlab.version": metadata.version("embedlab"), "mlflow.source.name": "embedlab"}
-    if commit := current_commit():
-        tags["mlflow.source.git.commit"] = commit
-    with suppress(KeyError, OSError):  # A container's user may have no name.
-        tags["mlflow.user"] = getpass.getuser()
-    return tags | stage_tags()
 
 
 def _refuse_overlap(out: Path, others: Iterable[Path]) -> None:

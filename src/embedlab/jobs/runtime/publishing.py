@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from embedlab.artifacts.atomic import scratch_folder
+from embedlab.artifacts.manifest import kind_of
 from embedlab.project.hashes import dvc_hash, file_hashes, folder_hash
 from embedlab.serving.packaging import is_servable, write_package
 from embedlab.tracking.lineage import file_tags
@@ -24,13 +25,14 @@ def output_tags(folder: Path, outputs: Mapping[str, str]) -> dict[str, str]:
 
 
 def publish(run: Run, out: Path, artifact: str, register_as: str | None) -> None:
-    """Log the output as the run's artifact named `artifact`.
+    """Log the output under the name `artifact`, so that `runs:/RUN_ID/ARTIFACT` gives it back.
 
-    For a model that can be served, MLflow's model files are added to the same artifact, so the
+    A model that can be served becomes a LoggedModel, with MLflow's files beside its own, so the
     weights are stored only once. With `register_as`, that model is added to the registry.
     """
-    if run.attach(out, artifact) and is_servable(out):
-        with scratch_folder() as package:
-            write_package(out, package)
-            if run.attach(package, artifact) and register_as:
-                run.register(artifact, register_as)
+    if not is_servable(out):
+        run.attach(out, artifact)
+        return
+    with scratch_folder() as package:
+        write_package(out, package)
+        run.attach_model([out, package], artifact, str(kind_of(out)), register_as)

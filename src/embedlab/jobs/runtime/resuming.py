@@ -58,4 +58,5 @@ def clear_after_kill(checkpoints: Path) -> None:
 
 
 def _is_resumable(checkpoints: Path) -> bool:
-    return any(checkpoints.rglob("*.safetensors"))
+    """Return whether the folder holds a training's checkpoint, or a search's finished trials."""
+    return any(checkpoints.rglob("*.safetensors")) or any(checkpoints.glob("*.json"))

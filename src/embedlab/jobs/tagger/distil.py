@@ -7,13 +7,12 @@ from pathlib import Path
 from embedlab.artifacts import kinds
 from embedlab.errors import EmbedlabError
 from embedlab.jobs.runtime.call import Call, Result
-from embedlab.jobs.runtime.inputs import is_run_uri, numbered, on_disk
+from embedlab.jobs.runtime.inputs import numbered, on_disk
 from embedlab.jobs.runtime.job import running
-from embedlab.jobs.runtime.store import has_store, open_history
+from embedlab.jobs.runtime.origins import training_data
 from embedlab.jobs.tagger.evaluate import record_scores
 from embedlab.jobs.tagger.settings import TaggerDistilSettings
 from embedlab.jobs.tagger.unlabelled import read_unlabelled
-from embedlab.project.hashes import input_hash
 from embedlab.reporter import prefixed
 from embedlab.tagger.data.overlap import untrained
 from embedlab.tagger.data.prepare import read_corpus
@@ -80,16 +79,8 @@ def distil(
 def _corpus_of(teacher: Path) -> tuple[list[Path], PrepareSettings]:
     """Return the files that the teacher was trained on, and how they were read, from its run."""
     with on_disk(teacher) as folder:
-        runs = open_history().find_producers(input_hash(folder)) if has_store() else []
-    for run in runs:
-        inputs = [each for role, each in run.inputs.items() if role.startswith("corpus")]
-        paths = [Path(each.path) for each in inputs]
-        is_unchanged = all(
-            is_run_uri(path) or (path.exists() and input_hash(path) == each.hash)
-            for path, each in zip(paths, inputs, strict=True)
-        )
-        if paths and is_unchanged:
-            reading = {k: v for k, v in run.settings.items() if k in PrepareSettings.model_fields}
-            return paths, PrepareSettings.parse(reading)
-    message = "its corpus has changed or moved, or its run is not here. Give it as --corpus."
-    raise EmbedlabError(message, teacher)
+        found = training_data(folder, "corpus", PrepareSettings)
+    if found is None:
+        message = "its corpus has changed or moved, or its run is not here. Give it as --corpus."
+        raise EmbedlabError(message, teacher)
+    return found

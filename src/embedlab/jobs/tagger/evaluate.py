@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from embedlab.artifacts import kinds
-from embedlab.artifacts.fingerprints import as_tags, fingerprint
+from embedlab.artifacts.fingerprints import fingerprint
 from embedlab.errors import EmbedlabError
 from embedlab.io.plots import draw_confusion
-from embedlab.io.spreadsheets import write_csv
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import numbered
 from embedlab.jobs.runtime.job import Job, running
@@ -59,7 +58,8 @@ def evaluate(
         if settings.by_label:
             job.result.tables["by_label"] = rows
         if out:
-            shutil.copytree(job.attachments, job.folder, dirs_exist_ok=True)
+            for file in filter(Path.is_file, job.attachments.iterdir()):
+                shutil.copy(file, job.folder)
             job.result.outputs["page"] = str(out / REPORT)
     return job.result
 
@@ -93,7 +93,8 @@ def record_scores(
             job.result.metrics.update(prefixed(split, scores.metrics()))
         if scores.headline():
             by_split[split] = scores
-            job.run.tag(as_tags({split: _fingerprint(untrained(examples, tagger.trained_hashes))}))
+            scored = untrained(examples, tagger.trained_hashes)
+            job.record_scored("corpus", {split: _fingerprint(scored)})
         rows += [{"split": split, **row} for row in scores.by_label()]
         # Errors are studied on dev, so that the test set stays unseen.
         for layer, confusion in scores.confusions.items():
@@ -101,8 +102,7 @@ def record_scores(
                 path = job.attachments / f"confusion_{layer}.png"
                 draw_confusion(confusion, f"{layer} on {split}", path)
                 drawn.add(layer)
-    if rows:
-        write_csv(job.attachments / "by_label.csv", list(rows[0]), rows)
+    job.save_table("by_label", rows)
     write_report(job.attachments, by_split)
     return rows
 

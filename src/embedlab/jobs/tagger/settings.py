@@ -2,13 +2,21 @@
 
 from pathlib import Path
 
+from embedlab.jobs.runtime.inputs import numbered
 from embedlab.jobs.runtime.registry_settings import RegistrySettings
+from embedlab.jobs.training.settings import SearchSettings
 from embedlab.settings import setting
 from embedlab.tagger.settings import PrepareSettings, ScoreSettings, TextSettings, TrainSettings
 
 
-class TaggerTrainSettings(RegistrySettings, TrainSettings, PrepareSettings):
+class TaggerTrainSettings(RegistrySettings, SearchSettings, TrainSettings, PrepareSettings):
     """These settings say how a tagger is trained, and how an unprepared corpus is read."""
+
+    SEARCHABLE = (
+        *("dim", "depth", "dropout", "epochs", "learning_rate", "feature_learning_rate"),
+        *("min_batch_size", "max_batch_size", "batch_accel", "augment"),
+        *("encoder_learning_rate", "frozen_layers"),
+    )
 
     vectors: Path | None = setting(
         None,
@@ -17,9 +25,17 @@ class TaggerTrainSettings(RegistrySettings, TrainSettings, PrepareSettings):
     )
     init_from: Path | None = setting(
         None,
-        "Go on training this earlier tagger, given as a folder or a runs:/ URI. The corpus may "
-        "have new words and labels.",
+        "Go on training this earlier tagger, given as a folder, an MLflow URI or another entry's "
+        "name. The corpus may have new words and labels.",
     )
+
+    def files(self) -> dict[str, Path]:
+        files = super().files()
+        if self.vectors:
+            from embedlab.vectors.formats.registry import companions  # `--help` needs no NumPy.
+
+            files |= numbered("vector_labels", companions(self.vectors))
+        return files
 
 
 class TaggerDistilSettings(RegistrySettings, TextSettings, TrainSettings, PrepareSettings):

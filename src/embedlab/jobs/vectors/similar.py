@@ -12,7 +12,6 @@ from embedlab.encoders.encoder import Encoder
 from embedlab.errors import EmbedlabError, located
 from embedlab.io.label_arrays import Names, text_array
 from embedlab.io.label_lists import read_labels
-from embedlab.io.spreadsheets import write_csv
 from embedlab.io.text import read_lines
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import numbered, on_disk
@@ -132,6 +131,6 @@ def similar(
         if label is not None:
             job.run.settings({"label": label})
         rows = neighbour_rows(job.inputs["vectors"], label, settings)
-        write_csv(job.folder / "neighbours.csv", list(rows[0]) if rows else COLUMNS, rows)
+        job.save_table("neighbours", rows, None if rows else COLUMNS, in_output=True)
         job.result.metrics["neighbours"] = len(rows)
     return job.result

@@ -100,7 +100,7 @@ def evaluate(
     facts = [part for part in model.facts if part is not train]
     facts += [reverse_triples(model.facts, symmetric), train, valid, test]
     # A file of new triples was split on reading, but only so that it could be trained on.
-    if graph.drawn and _share_learnt(train, learnt) < 0.5:
+    if graph.drawn and share_learnt(train, learnt) < 0.5:
         log.info("The model was not trained on this data, so all of it is ranked, as `test`.")
         graph = replace(graph, train=train[:0], valid=train[:0], test=graph.facts())
         false = np.concatenate([train[:0], *graph.false_facts.values()])
@@ -180,6 +180,27 @@ def evaluate(
     return result
 
 
+def validation_mrr(
+    model: TrainedModel,
+    graph: Graph,
+    *,
+    sample_candidates: int | None = None,
+    sample_queries: int | None = None,
+    device: str = "cpu",
+    engine: str | None = None,
+) -> float | None:
+    """Return `evaluate`'s validation MRR alone, for a plain model on the graph that it learnt."""
+    triples = graph.valid[~is_among(graph.valid, *model.trained_on)]
+    if not len(triples):
+        return None
+    if sample_queries is not None and sample_queries < 2 * len(triples):
+        triples = draw_triples(triples, sample_queries // 2)
+    candidates, _ = draw_candidates(len(graph.labels.entities), None, sample_candidates)
+    scorer = Scorer(engine_for(model.weights.computed_on(find_device(device)), engine))
+    ranker = Ranker(scorer, [graph.train, graph.valid, graph.test], candidates)
+    return ranker.rank(triples).metrics()["mrr"]
+
+
 def _add_hashes(
     result: Evaluation, name: str, ranks: Ranks, triples: Triples, labels: Labels
 ) -> None:
@@ -219,7 +240,7 @@ def _add_probabilities(
         result.reliability.extend(bins)
 
 
-def _share_learnt(triples: Triples, learnt: Sequence[Triples]) -> float:
+def share_learnt(triples: Triples, learnt: Sequence[Triples]) -> float:
     """Estimate the share of `triples` that are in `learnt`, from at most 100,000 of them."""
     step = 1 + len(triples) // 10**5
     return float(is_among(triples[::step], *learnt).mean())

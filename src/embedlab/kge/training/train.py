@@ -65,10 +65,13 @@ def train_on_ranks(
     init_from: TrainedModel | None = None,
     reporter: Reporter = SILENT,
     checkpoints: Path | None = None,
+    *,
+    calibrated: bool = True,
 ) -> TrainedModel:
     """Train as one rank of `group`, which may be a single process.
 
-    Every rank makes the same call, and gets a model with its own shard of the entities.
+    Every rank makes the same call, and gets a model with its own shard of the entities. A model
+    that only has to rank, as in a search's trial, need not be `calibrated`.
     """
     device, folder = find_device(settings.device), checkpoints or Path(tempfile.gettempdir())
     _check_parallelism(graph, settings, device, group)
@@ -119,9 +122,11 @@ def train_on_ranks(
         sent_bytes, examples = group.total(trainee.sent_bytes, trainee.trained_examples)
         metrics["train/sent_bytes_per_triple"] = sent_bytes / examples
     result = trainee.result.to(torch.device("cpu"))
-    scorer = Scorer(engine_for(result.computed_on(device), settings.engine))
-    shortlister = Shortlister(scorer, KnownFacts(graph.labels, learnt))
-    calibration = calibrate(shortlister, valid, graph.false_facts)
+    calibration = None
+    if calibrated:
+        scorer = Scorer(engine_for(result.computed_on(device), settings.engine))
+        shortlister = Shortlister(scorer, KnownFacts(graph.labels, learnt))
+        calibration = calibrate(shortlister, valid, graph.false_facts)
     recorded = settings.model_dump(mode="json", include=set(TrainSettings.model_fields))
     labels = graph.labels if init_from is None else graph.labels.with_texts_of(init_from.labels)
     return TrainedModel(

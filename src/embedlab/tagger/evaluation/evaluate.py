@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from embedlab.jit.compiler import Floats
+from embedlab.reporter import Metrics
 from embedlab.tagger.data.example import Example, joined
 from embedlab.tagger.data.formats.unmarked_entities import lacks_outside
 from embedlab.tagger.data.overlap import untrained
@@ -16,6 +17,7 @@ from embedlab.tagger.decoding.tags import Prediction
 from embedlab.tagger.evaluation.passages import Passage, TaggedSentence
 from embedlab.tagger.evaluation.scoring import Scores
 from embedlab.tagger.segmenter.running_text import Splitter, sentences_in
+from embedlab.tagger.settings import ScoreSettings
 from embedlab.tagger.trained import Tagger
 
 log = logging.getLogger(__name__)
@@ -75,6 +77,16 @@ def score_held_out(
         scores.trained_sentences, scores.with_trained = trained, score_part(examples)
         scores.words_per_second = scores.with_trained.words_per_second
     return scores
+
+
+def headline_scores(
+    tagger: Tagger, examples: Sequence[Example], settings: ScoreSettings, *, raw: bool
+) -> Metrics:
+    """Return each layer's main score, and the segmenter's, on examples that are held out."""
+    scores = score_held_out(
+        tagger, examples, raw=raw, ignore_punctuation=settings.ignore_punctuation, boundaries=True
+    )
+    return scores.headline()
 
 
 def score(

@@ -46,7 +46,7 @@ def resolve(settings: TrainSettings, corpus: Corpus, start: Start) -> TrainSetti
         chosen = {"epochs": epochs_for(sentences, PARSING_EPOCHS), "depth": PARSING_DEPTH}
     else:
         chosen = {"epochs": epochs_for(sentences, TAGGING_EPOCHS), "depth": 1}
-    given = {key for key in settings.model_fields_set if getattr(settings, key) is not None}
+    given = set(settings.given())
     if not start.transformer and (unusable := given & {"encoder_learning_rate", "frozen_layers"}):
         raise EmbedlabError(f"`{min(unusable)}` applies only with an `encoder`.")
     if start.earlier:

@@ -1,16 +1,15 @@
 """Find the MLflow run that belongs to a journal, or create it in a writable experiment."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
-from mlflow.exceptions import MlflowException
 
-from embedlab.tracking.journal import ERROR_TAG, KIND_TAG
+from embedlab.tracking.journal import ERROR_TAG, KIND_TAG, PARENT_TAG
 from embedlab.tracking.store.client import Store
+from embedlab.tracking.store.errors import ABSENT, suppress_mlflow_errors
 from embedlab.tracking.store.searching import experiment_names, find_runs
 
 _KEY_TAG = "embedlab.key"
@@ -43,16 +42,6 @@ def is_deleted(run: Run) -> bool:
     return bool(run.info.lifecycle_stage == "deleted")
 
 
-@contextmanager
-def suppress_mlflow_errors(*error_codes: str) -> Iterator[None]:
-    """Suppress an `MlflowException` that has one of these error codes."""
-    try:
-        yield
-    except MlflowException as error:
-        if error.error_code not in error_codes:
-            raise
-
-
 def _resume(client: MlflowClient, run: Run, time: int) -> Run:
     """Reopen an interrupted run, and record when it was resumed."""
     run_id = run.info.run_id
@@ -71,9 +60,16 @@ def _create(store: Store, start: dict[str, Any], warn: Callable[[str], None]) ->
     with authentication, an experiment accepts runs only from its creator and the users they allow.
     """
     kind = start["experiment"]
+    tags = {_KEY_TAG: start["key"], KIND_TAG: kind}
+    if parent_id := start.get("parent"):
+        with suppress_mlflow_errors(*ABSENT):
+            # The UI shows a run under its parent only if they share an experiment.
+            experiment_id = store.client.get_run(parent_id).info.experiment_id
+            nested = tags | {PARENT_TAG: parent_id}
+            return store.client.create_run(experiment_id, start["time"], nested, start["name"])
+        warn(f"The outer run {parent_id} is not in this store, or you may not add runs beside it.")
     chosen = _chosen_experiment(store.client, start, warn)
     wanted = chosen or kind
-    tags = {_KEY_TAG: start["key"], KIND_TAG: kind}
     for number in count(1):
         name = wanted if number == 1 else f"{wanted} ({number})"
         experiment = _active_experiment(store, name)
@@ -96,16 +92,14 @@ def _create(store: Store, start: dict[str, Any], warn: Callable[[str], None]) ->
 def _chosen_experiment(
     client: MlflowClient, start: dict[str, Any], warn: Callable[[str], None]
 ) -> str | None:
-    """Return the name of the experiment that the job's environment variables chose, if any."""
+    """Return the name of the experiment that the job's environment or project chose, if any."""
     if name := start.get("experiment_name"):
         return str(name)
     if experiment_id := start.get("experiment_id"):
-        with suppress_mlflow_errors(
-            "RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE", "PERMISSION_DENIED"
-        ):
+        with suppress_mlflow_errors(*ABSENT):
             return str(client.get_experiment(experiment_id).name)
         warn(f"MLFLOW_EXPERIMENT_ID={experiment_id} names no experiment that you can see.")
-    return None
+    return start.get("project")
 
 
 def _active_experiment(store: Store, name: str) -> tuple[str, bool] | None:

@@ -10,20 +10,17 @@ from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
+from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModel, LoggedModelInput, Metric
 
 from embedlab.errors import EmbedlabError
-from embedlab.tracking.delivery.opening import is_deleted, open_run, suppress_mlflow_errors
+from embedlab.tracking.delivery.nested import NestedRuns
+from embedlab.tracking.delivery.opening import open_run
+from embedlab.tracking.delivery.writer import Handler, RunDeletedError, RunWriter
 from embedlab.tracking.journal import DeliveryReceipts, Entry, Journal
-from embedlab.tracking.lineage import link_tags
+from embedlab.tracking.lineage import link_inputs
+from embedlab.tracking.store import models
 from embedlab.tracking.store.client import Store
-
-_BATCH_SIZE = 1000
-
-
-class _RunDeletedError(Exception):
-    """The user has deleted the run, so nothing more is written to it."""
+from embedlab.tracking.store.sharing import storing_once
 
 
 class Delivery:
@@ -35,17 +32,18 @@ class Delivery:
 
     def __init__(self, store: Store, journal: Journal, notify: Callable[[str, str], None]) -> None:
         """Find or create the run. `notify` takes an event and its text, as in `worker.Notify`."""
-        self._client = store.client
+        self._store, self._client = store, store.client
         self._journal = journal
         self._notify = notify
         self._offset = self._entries_read = 0
         self._deleted = False
-        run = open_run(store, _replace_surrogates(journal.start()), partial(notify, "warning"))
+        warn = partial(notify, "warning")
+        run = open_run(store, _replace_surrogates(journal.start()), warn)
         self.run_id: str = run.info.run_id
-        self._info = run.info
+        self._writer = RunWriter(store.client, run, warn)
+        self._nested = NestedRuns(store, self.run_id, warn)
         self._receipts = DeliveryReceipts(journal, self.run_id)
-        self._earlier_metrics = set(run.data.metrics)
-        self._last_steps: dict[str, int] = {}
+        self._model: LoggedModel | None = None
 
     def advance(self) -> bool:
         """Send the entries that were added since the last call. Return whether the run ended."""
@@ -54,159 +52,125 @@ class Delivery:
         self._entries_read += len(entries)
         try:
             if entries and not self._deleted:
-                self._require_active()
+                self._writer.require_active()
                 self._replay(numbered)
-        except _RunDeletedError:
+        except RunDeletedError:
             self._deleted = True
             self._notify("warning", f"The run {self.run_id} was deleted, so logging has stopped.")
         return any(kind == "end" for kind, _ in entries)
 
     def _replay(self, entries: list[tuple[int, Entry]]) -> None:
         """Send the undelivered entries, batching consecutive ones of the same kind."""
-        handlers: dict[str, Callable[[list[Any]], None]] = {
-            "params": self._send_params,
-            "tags": self._send_tags,
-            "metrics": self._send_metrics,
+        handlers: dict[str, Handler] = self._writer.handlers | {
             "inputs": self._send_inputs,
+            "scored_sets": self._send_scored_sets,
+            "nested": self._nested.send,
+            "model": self._open_model,
             "artifacts": self._send_artifacts,
             "end": self._end_run,
         }
-        wanted = [
-            (kind, number, content)
-            for number, (kind, content) in entries
-            if kind in handlers and number not in self._receipts
-        ]
+        wanted = []
+        for number, (kind, content) in entries:
+            if kind == "nested":
+                self._nested.observe(*_replace_surrogates(content))
+            # The later entries need the model, so a retry has to find it again.
+            if kind == "model" or (kind in handlers and number not in self._receipts):
+                wanted.append((kind, number, content))
         for kind, group in groupby(wanted, key=lambda entry: entry[0]):
             _, numbers, contents = zip(*group, strict=True)
             handlers[kind](_replace_surrogates(contents))
-            self._mark_delivered(numbers)
+            self._mark_delivered([number for number in numbers if number not in self._receipts])
 
     def _mark_delivered(self, parts: Sequence[int | str]) -> None:
-        self._receipts.add(parts)
-        self._notify("arrived", "")
-
-    def _require_active(self) -> None:
-        if is_deleted(self._client.get_run(self.run_id)):
-            raise _RunDeletedError
-
-    def _send_bisecting(
-        self, kind: str, items: list[Any], call: Callable[[list[Any]], object]
-    ) -> None:
-        """Pass `items` to `call`, and skip with a warning any item that the store rejects.
-
-        The store rejects a whole batch for one invalid value, so a rejected batch is halved until
-        that value is isolated.
-        """
-        try:
-            if items:
-                call(items)
-        except MlflowException as error:
-            if error.error_code != "INVALID_PARAMETER_VALUE":
-                raise
-            self._require_active()  # A deleted run rejects every value with the same code.
-            if len(items) > 1:
-                half = len(items) // 2
-                self._send_bisecting(kind, items[:half], call)
-                self._send_bisecting(kind, items[half:], call)
-            else:
-                self._notify("warning", f"The store refused one of a run's {kind}: {error.message}")
-
-    def _log_in_batches(self, kind: str, items: list[Any]) -> None:
-        # An asynchronous call, which MLFLOW_ENABLE_ASYNC_LOGGING asks for, would hide a failure.
-        log_batch: Callable[..., object] = partial(
-            self._client.log_batch, self.run_id, synchronous=True
-        )
-        # Each small call gets a response, which shows the waiting job that delivery is progressing.
-        for first in range(0, len(items), _BATCH_SIZE):
-            batch = items[first : first + _BATCH_SIZE]
-            self._send_bisecting(kind, batch, lambda part: log_batch(**{kind: part}))
-
-    def _send_params(self, groups: list[dict[str, str]]) -> None:
-        merged = {key: value for group in groups for key, value in group.items()}
-        self._log_in_batches("params", [Param(*pair) for pair in merged.items()])
-
-    def _send_tags(self, groups: list[dict[str, str]]) -> None:
-        merged = {key: value for group in groups for key, value in group.items()}
-        self._log_in_batches("tags", [RunTag(*pair) for pair in merged.items()])
-
-    def _send_metrics(self, points: list[tuple[dict[str, float], int, int]]) -> None:
-        new = []
-        for values, time, step in points:
-            for key, value in values.items():
-                # A resumed training, like a second delivery, reports its whole curve again.
-                if step > self._last_step(key):
-                    new.append(Metric(key, value, time, step))
-                    self._last_steps[key] = step
-        self._log_in_batches("metrics", new)
-
-    def _last_step(self, key: str) -> int:
-        """Return the highest step of this metric that the run has, or -1 if it has none."""
-        if key in self._earlier_metrics and key not in self._last_steps:
-            history = self._client.get_metric_history(self.run_id, key)
-            self._last_steps[key] = max(point.step for point in history)
-        return self._last_steps.get(key, -1)
+        if parts:
+            self._receipts.add(parts)
+            self._notify("arrived", "")
 
     def _send_inputs(self, groups: list[list[list[str]]]) -> None:
-        """Log the inputs as MLflow datasets, and as the tags from which lineage is traced."""
+        """Log the inputs as MLflow datasets and models, and as the tags that lineage follows."""
         inputs = [item for group in groups for item in group]
-        tags, datasets = link_tags(self._client, inputs), []
+        description = "".join(_replace_surrogates(self._journal.find("description")))
+        tags, model_ids = link_inputs(self._client, inputs, description)
+        datasets = []
         for role, path, digest in inputs:
             tags |= {f"input.{role}.path": path, f"input.{role}.hash": digest}
             name = path.rpartition("/")[2].strip(".") or role
-            dataset = Dataset(name, digest, "local", json.dumps({"uri": path}))
-            datasets.append(DatasetInput(dataset, [InputTag("mlflow.data.context", role)]))
-        self._send_tags([tags])
-        self._send_bisecting("inputs", datasets, partial(self._client.log_inputs, self.run_id))
+            datasets.append(_dataset(role, name, digest, path))
+        self._writer.send_tags([tags])
+        self._send_datasets(datasets)
+        if model_ids:
+            self._client.log_inputs(self.run_id, models=list(map(LoggedModelInput, model_ids)))
+
+    def _send_scored_sets(self, sets: list[list[str]]) -> None:
+        self._send_datasets([_dataset(split, name, digest, name) for split, name, digest in sets])
+
+    def _send_datasets(self, datasets: list[DatasetInput]) -> None:
+        send = partial(self._client.log_inputs, self.run_id)
+        self._writer.send_bisecting("inputs", datasets, send)
+
+    def _open_model(self, entries: list[dict[str, Any]]) -> None:
+        """Find or create the run's LoggedModel, and tie its scores to it and to their data."""
+        (entry,) = entries
+        self._model = models.open_logged_model(
+            self._client, self.run_id, entry["name"], entry["type"], entry["params"]
+        )
+        if self._model:
+            # The run has these very points already, and MLflow does not store them twice.
+            scores = [
+                Metric(key, value, time, step, self._model.model_id, dataset, digest)
+                for key, value, time, step, dataset, digest in entry["scores"]
+            ]
+            self._writer.log_in_batches("metrics", scores)
 
     def _send_artifacts(self, folders: list[dict[str, Any]]) -> None:
         """Upload file by file, so that a later delivery need not repeat those that arrived."""
         for attachment in folders:
-            folder = self._journal.folder / attachment["folder"]
+            folder, under = self._journal.folder / attachment["folder"], attachment["under"] or ""
+            if self._model and under == self._model.name:
+                location, under = self._model.artifact_location, ""
+                upload = partial(self._client.log_model_artifact, self._model.model_id)
+            else:
+                location = self._writer.info.artifact_uri
+                upload = partial(self._client.log_artifact, self.run_id)
             for file in sorted(filter(Path.is_file, folder.rglob("*"))):
                 relative = file.relative_to(folder)
                 part = f"{folder.name}/{relative.as_posix()}"
                 if part in self._receipts:
                     continue
-                under = PurePosixPath(attachment["under"] or "", *relative.parent.parts)
+                path = PurePosixPath(under, *relative.parts)
                 self._notify("uploading", str(file.stat().st_size))
-                self._client.log_artifact(self.run_id, str(file), "/".join(under.parts) or None)
+                with storing_once(self._store, file, location, path) as is_stored:
+                    if not is_stored:
+                        upload(str(file), "/".join(path.parent.parts) or None)
                 self._mark_delivered([part])
 
     def _end_run(self, ends: list[dict[str, Any]]) -> None:
-        """Register the run's model, and end the run even if the registration is refused."""
-        self._require_active()
+        """Complete and register the run's model. The run ends even if the registry refuses."""
+        self._writer.require_active()
+        self._nested.end_with_parent(ends[0])
+        if self._model:
+            models.finalise(self._client, self._model, is_whole=ends[0]["status"] == "FINISHED")
+        registrations = _replace_surrogates(self._journal.find("register"))
         try:
-            self._send_bisecting(
-                "registrations",
-                _replace_surrogates(self._journal.find("register")),
-                self._register_models,
-            )
+            self._writer.send_bisecting("registrations", registrations, self._register)
         except EmbedlabError:
-            self._terminate(ends[0])
+            self._writer.terminate(ends)
             raise
-        self._terminate(ends[0])
+        self._writer.terminate(ends)
 
-    def _register_models(self, models: list[dict[str, str]]) -> None:
-        """Add a version to each registered model, unless this run has already added one."""
-        for model in models:
-            name, source = model["name"], f"{self._info.artifact_uri}/{model['artifact']}"
-            with suppress_mlflow_errors("PERMISSION_DENIED"):
-                with suppress_mlflow_errors("RESOURCE_ALREADY_EXISTS", "PERMISSION_DENIED"):
-                    self._client.create_registered_model(name)
-                earlier = self._client.search_model_versions(f"run_id = '{self.run_id}'")
-                if all(other.name != name for other in earlier):
-                    self._client.create_model_version(name, source, self.run_id)
-                continue
-            # This is reached only if PERMISSION_DENIED was suppressed above.
-            raise EmbedlabError(
-                f"the run was delivered, but you may not add a version to the model {name!r}. "
-                "Ask its owner for the EDIT permission, or choose another `register_as`."
-            )
+    def _register(self, registrations: list[dict[str, str]]) -> None:
+        for each in registrations:
+            if not models.register(self._store, each["name"], self.run_id, each["artifact"]):
+                raise EmbedlabError(
+                    "the run was delivered, but you may not add a version to the model "
+                    f"{each['name']!r}. Ask its owner for the EDIT permission, or choose another "
+                    "`register_as`."
+                )
 
-    def _terminate(self, end: dict[str, Any]) -> None:
-        # The first part of a resumed run may arrive after the part that finished it.
-        if self._info.status != "FINISHED":
-            self._client.set_terminated(self.run_id, end["status"], end["time"])
+
+def _dataset(context: str, name: str, digest: str, path: str) -> DatasetInput:
+    dataset = Dataset(name, digest, "local", json.dumps({"uri": path}))
+    return DatasetInput(dataset, [InputTag("mlflow.data.context", context)])
 
 
 def _replace_surrogates(content: Any) -> Any:

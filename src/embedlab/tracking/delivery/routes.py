@@ -5,12 +5,15 @@ deliver it later.
 """
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from embedlab.tracking.store.addresses import DATABASE, redacted_address, server_of
-from embedlab.tracking.store.client import explain_store_errors
+from embedlab.tracking.store.errors import explain_store_errors
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,32 @@ def journal_fields(root: Path) -> dict[str, str | None]:
         "workspace": route.workspace,
         "experiment_name": _environment_value("MLFLOW_EXPERIMENT_NAME"),
         "experiment_id": _environment_value("MLFLOW_EXPERIMENT_ID"),
+        "parent": _active_run_id() or _environment_value("MLFLOW_RUN_ID"),
     }
+
+
+@contextmanager
+def following_active_run() -> Iterator[None]:
+    """Send the block's runs to the store of the user's active MLflow run, if there is one.
+
+    With no URI set, MLflow uses a store in the working folder, and embedlab one at the project's
+    root.
+    """
+    if not _active_run_id() or _environment_value("MLFLOW_TRACKING_URI"):
+        yield
+        return
+    os.environ["MLFLOW_TRACKING_URI"] = sys.modules["mlflow"].get_tracking_uri()
+    try:
+        yield
+    finally:
+        del os.environ["MLFLOW_TRACKING_URI"]
+
+
+def _active_run_id() -> str | None:
+    """Return the run that the user's own code has started. There is none before MLflow loads."""
+    mlflow = sys.modules.get("mlflow")
+    run = mlflow.active_run() if mlflow else None
+    return run.info.run_id if run else None
 
 
 def automatic_route(start: dict[str, Any], current: Route) -> Route | None:

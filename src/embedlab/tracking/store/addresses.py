@@ -7,6 +7,8 @@ from urllib.parse import unquote
 
 DATABASE = "mlflow.db"
 """The name of the project's own SQLite store, in the project's folder."""
+ARTIFACTS_FOLDER = "mlartifacts"
+"""The folder beside it that holds the files of its runs and models."""
 HIDDEN = "***"
 _URI_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")
 _SECRET_VARIABLES = ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_PASSWORD")

@@ -3,16 +3,15 @@
 MLflow takes seconds to import, so it is imported inside the functions that use it.
 """
 
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
 
-from embedlab.errors import EmbedlabError, suggest
-from embedlab.tracking.store.addresses import DATABASE, sqlite_file, sqlite_uri, without_credentials
+from embedlab.errors import EmbedlabError
+from embedlab.tracking.store.addresses import ARTIFACTS_FOLDER, DATABASE, sqlite_file, sqlite_uri
+from embedlab.tracking.store.errors import explain_store_errors
+from embedlab.tracking.store.own_runs import mark_checked
 from embedlab.tracking.store.relocation import ROOT_TAG, update_artifact_locations
 
 
@@ -31,40 +30,23 @@ class Store:
 
         from embedlab.tracking.store.migration import bring_up_to_date
 
-        self.root = root
+        self.root, self.state = root, state
+        self.own_database = None if server else root / DATABASE
         self.uri = server or sqlite_uri(root / DATABASE)
-        if not registry and os.environ.get("MLFLOW_REGISTRY_URI"):
-            # MLflow would fall back on the variable, which was not set when this run was made.
-            registry = self.uri
+        self.registry_uri = registry or self.uri
         database = sqlite_file(self.uri)
         # MLflow crashes if two processes create the database or an experiment at the same time.
         self._creation = FileLock(state / ("store.lock" if database else "server.lock"))
         with self._creation.acquire(poll_interval=0.25), explain_store_errors():
             if database and database.parent == root and not database.is_symlink():
                 bring_up_to_date(database, state)
-            for uri in {self.uri, registry or self.uri}:
+            for uri in {self.uri, self.registry_uri}:
                 _check_database(uri)
-            self.client = MlflowClient(self.uri, registry)
+            self.client = MlflowClient(self.uri, self.registry_uri)
             if database and database.is_relative_to(root):
                 update_artifact_locations(database)
-
-    def download(self, uri: str, folder: Path) -> Path:
-        """Download the artifact `runs:/RUN/NAME` into `folder`, and return its local path.
-
-        NAME defaults to `model`.
-        """
-        from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
-        run_id, _, name = uri.removeprefix("runs:").strip("/").partition("/")
-        name = name or "model"
-        # `MlflowClient.download_artifacts` reports every failure as a wrong path, so it is avoided.
-        with explain_store_errors(f"cannot fetch {uri}"):
-            location = self.client.get_run(run_id).info.artifact_uri
-            artifacts = get_artifact_repository(location, self.uri)
-            names = [artifact.path for artifact in artifacts.list_artifacts(None)]
-            if name in names:
-                return Path(artifacts.download_artifacts(name, str(folder)))
-        raise EmbedlabError(f"{uri}: the run has no such artifact.{suggest(name, names)}")
+            if self.own_database:
+                mark_checked(self.own_database, state)
 
     def create_experiment(self, name: str) -> str:
         """Create an experiment, and return its id."""
@@ -76,7 +58,7 @@ class Store:
             database = sqlite_file(self.uri)
             home = database.resolve().parent if database else self.root
             folder_name = re.sub(r"\W+", "-", name)[:50].strip("-")
-            location = (home / "mlartifacts" / folder_name).as_uri()
+            location = (home / ARTIFACTS_FOLDER / folder_name).as_uri()
             tags[ROOT_TAG] = str(home)
         with self._creation.acquire(poll_interval=0.25):
             return self.client.create_experiment(name, location, tags)
@@ -98,14 +80,3 @@ def _check_database(uri: str) -> None:
             raise EmbedlabError(f"{file} is a link to {file.resolve()}, whose folder is missing.")
     elif _is_database(uri):
         require_current(uri)
-
-
-@contextmanager
-def explain_store_errors(problem: str = "cannot use the MLflow store") -> Iterator[None]:
-    """Turn any failure in the block into an `EmbedlabError` that contains no credentials."""
-    try:
-        yield
-    except Exception as error:  # MLflow passes on errors from database and bucket clients.
-        reason = without_credentials(str(error))
-        remedy = " Check MLFLOW_TRACKING_URI." if os.environ.get("MLFLOW_TRACKING_URI") else ""
-        raise EmbedlabError(f"{problem}: {reason.rstrip('.')}.{remedy}") from None

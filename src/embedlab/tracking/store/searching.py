@@ -15,7 +15,7 @@ PAGE_SIZE = 1000
 def experiment_names(client: "MlflowClient", *, deleted: bool = False) -> dict[str, str]:
     """Return the name of each experiment by its id. `deleted` includes deleted ones."""
     search = partial(client.search_experiments, _view_type(deleted))
-    return {experiment.experiment_id: experiment.name for experiment in _every_page(search)}
+    return {experiment.experiment_id: experiment.name for experiment in every_page(search)}
 
 
 def find_runs(
@@ -33,10 +33,15 @@ def find_runs(
         search = partial(
             client.search_runs, ids[first : first + PAGE_SIZE], query, _view_type(deleted)
         )
-        runs = search(max_results=limit) if limit else _every_page(search)
+        runs = search(max_results=limit) if limit else every_page(search)
         # Key by id, since a run that starts during the search makes another appear on two pages.
         found |= {run.info.run_id: run for run in runs}
     return sorted(found.values(), key=lambda run: -run.info.start_time)[:limit]
+
+
+def output_model_ids(run: "Run") -> list[str]:
+    """Return the ids of the LoggedModels that a run made."""
+    return [output.model_id for output in run.outputs.model_outputs] if run.outputs else []
 
 
 def _view_type(deleted: bool) -> int:
@@ -45,7 +50,8 @@ def _view_type(deleted: bool) -> int:
     return ViewType.ALL if deleted else ViewType.ACTIVE_ONLY
 
 
-def _every_page(search: Callable[..., Any]) -> Iterator[Any]:
+def every_page(search: Callable[..., Any]) -> Iterator[Any]:
+    """Yield every result of one of MLflow's searches."""
     token = None
     while True:
         page = search(max_results=PAGE_SIZE, page_token=token)

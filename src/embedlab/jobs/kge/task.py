@@ -1,0 +1,100 @@
+"""A graph with a job's settings, as a search or a series of seeds trains on it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from embedlab.jobs.kge.common import RANKING_SETTINGS
+from embedlab.jobs.kge.settings import KgeTrainSettings
+from embedlab.jobs.training.settings import Range, SearchSettings, Space
+from embedlab.jobs.training.task import Changes
+from embedlab.kge.data.graph import Graph
+from embedlab.kge.evaluation.evaluate import Evaluation, evaluate, validation_mrr
+from embedlab.kge.settings import ResolvedSettings
+from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
+from embedlab.kge.training.recipes import resolve_settings
+from embedlab.kge.training.train import train_on_ranks
+from embedlab.reporter import SILENT, Metrics, Reporter
+from embedlab.training.distributed.group import Group
+
+
+class GraphTask:
+    """The `Task` of `kge train`. `unlogged` names the settings that do not apply to this graph."""
+
+    group = "kge"
+
+    def __init__(
+        self,
+        graph: Graph,
+        settings: KgeTrainSettings,
+        earlier: TrainedModel | None,
+        ranks: Group,
+        unlogged: set[str],
+    ) -> None:
+        self.settings: SearchSettings = settings
+        self.has_validation = len(graph.valid) > 0
+        self._graph, self._settings, self._earlier = graph, settings, earlier
+        self._ranks, self._unlogged = ranks, unlogged
+        self._ranking = settings.model_dump(include=RANKING_SETTINGS)
+
+    def resolve(self, changes: Changes) -> ResolvedSettings:
+        """Return the settings of a training, with the recipe filled in."""
+        settings = self._settings.for_one_training(changes)
+        return resolve_settings(settings, self._graph, self._earlier)
+
+    def resolved(self, changes: Changes) -> dict[str, Any]:
+        resolved = self.resolve(changes)
+        return resolved.model_dump(mode="json", exclude_none=True, exclude=self._unlogged)
+
+    def default_space(self) -> Space:
+        """Return ranges around the model's own recipe, which is already scaled to the graph."""
+        recipe = self.resolve({})
+        rate, relation_rate = recipe.learning_rate, recipe.relation_learning_rate
+        space: Space = {
+            "learning_rate": Range(low=rate / 3, high=rate * 4),
+            "relation_learning_rate": Range(low=relation_rate / 5, high=relation_rate * 5),
+            "dropout": Range(low=0, high=0.3),
+            "negatives": [recipe.negatives // 2 or 1, recipe.negatives, recipe.negatives * 2],
+            "dim": [recipe.dim, recipe.dim * 2],
+        }
+        if recipe.regularisation:
+            weight = recipe.regularisation
+            space["regularisation"] = Range(low=weight / 5, high=weight * 5)
+        if recipe.norm and "model" not in (self._settings.search or {}):
+            space["norm"] = [1, 2]
+        # A softmax ignores a constant in its logits.
+        if recipe.loss != "softmax" and recipe.margin:
+            space["margin"] = Range(low=recipe.margin / 3, high=recipe.margin * 3)
+        fixed = SHAPE_SETTINGS if self._earlier else ()
+        return {key: values for key, values in space.items() if key not in fixed}
+
+    def train(
+        self, changes: Changes, reporter: Reporter, checkpoints: Path, *, blind: bool = False
+    ) -> TrainedModel:
+        graph, settings = self._without_test if blind else self._graph, self.resolve(changes)
+        return train_on_ranks(
+            self._ranks, graph, settings, self._earlier, reporter, checkpoints, calibrated=not blind
+        )
+
+    def epoch_score(self, values: Mapping[str, float]) -> float | None:
+        return next((values[name] for name in values if name.startswith("valid_sample")), None)
+
+    def validate(self, model: TrainedModel, *, blind: bool = False) -> float | None:
+        return validation_mrr(model, self._without_test if blind else self._graph, **self._ranking)
+
+    def evaluation(self, model: TrainedModel, reporter: Reporter = SILENT) -> Evaluation:
+        """Return the full evaluation of a model on the validation and test splits."""
+        return evaluate(model, self._graph, reporter=reporter, **self._ranking)
+
+    def evaluate(self, model: TrainedModel) -> Metrics:
+        found = self.evaluation(model)
+        names = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
+        keys = [f"{prefix}/{name}" for prefix in found.fingerprints for name in names]
+        return {key: found.metrics[key] for key in keys}
+
+    @cached_property
+    def _without_test(self) -> Graph:
+        false = {name: facts for name, facts in self._graph.false_facts.items() if name != "test"}
+        return replace(self._graph, test=self._graph.test[:0], false_facts=false)

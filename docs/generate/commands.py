@@ -8,7 +8,7 @@ import typer
 from docs.generate.markdown import code, table
 from embedlab_cli.main import app
 
-SHARED = ("--set", "--params", "--report", "--json")
+SHARED = ("--set", "--params", "--report", "--run-tag", "--run-description", "--json")
 """The options that many commands have. The pipeline guide explains them once."""
 
 INTRODUCTION = """\
@@ -16,8 +16,8 @@ INTRODUCTION = """\
 
 This page lists every command, with the same text that `embedlab COMMAND --help` prints. \
 Flags that set a setting are only named here, and are explained under [Settings](settings.md). \
-The common options `--set`, `--params`, `--report` and `--json` are explained in \
-[the pipeline guide](../guides/pipeline.md#commands).
+The common options `--set`, `--params`, `--report`, `--run-tag`, `--run-description` and `--json` \
+are explained in [the pipeline guide](../guides/pipeline.md#commands).
 """
 
 

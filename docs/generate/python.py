@@ -16,6 +16,7 @@ MEMBERS = {
     "Encoder": "open encode",
     "Encoded": "vectors truncated cached",
     "Reporter": "progress metrics",
+    "Result": "metrics outputs run_id tables entry",
     "Vectors": "__init__ labels matrix",
     "arrays.Classifier": "load classes probabilities text_probabilities",
     "arrays.Dataset": "open arrays outputs",
@@ -57,8 +58,8 @@ INTRODUCTION = """\
 This page lists embedlab's public Python API, which will keep working in later releases. \
 Any name, member or module that is not listed here may change. The guides have examples.
 
-Unlike the commands, the library does not record MLflow runs. \
-It raises `EmbedlabError` if a file's content or a label is invalid.
+Only `run_job` records an MLflow run, as the commands do. \
+The library raises `EmbedlabError` if a file's content or a label is invalid.
 """
 
 

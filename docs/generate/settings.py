@@ -5,8 +5,10 @@ import json
 from docs.generate.markdown import table
 from embedlab.jobs.arrays.settings import ArraysPredictSettings
 from embedlab.jobs.kge.settings import KgeEvaluateSettings
+from embedlab.jobs.promotion.settings import PromoteSettings
 from embedlab.jobs.tagger.settings import TaggerEvaluateSettings, TaggerSuggestSettings
 from embedlab.pipeline.sections import SECTIONS
+from embedlab.project.run_settings import PROJECT_KEY, ProjectSettings, RunSettings
 from embedlab.vectors.settings import SimilarSettings
 
 SCHEMAS = {name: section.settings for name, section in SECTIONS.items()} | {
@@ -15,6 +17,7 @@ SCHEMAS = {name: section.settings for name, section in SECTIONS.items()} | {
     "tagger suggest": TaggerSuggestSettings,
     "vectors similar": SimilarSettings,
     "arrays predict": ArraysPredictSettings,
+    "runs promote": PromoteSettings,
 }
 """The settings class of each section of `params.yaml`, and of each command that has no section."""
 
@@ -36,7 +39,9 @@ def page():
         if schema.model_fields:
             parts += _section(title, schema, shown)
             shown[title] = schema
-    return "\n".join(parts)
+    parts += ["## Every entry\n", _table(RunSettings.model_fields)]
+    parts += [f"## `{PROJECT_KEY}`\n", f"{ProjectSettings.__doc__}\n"]
+    return "\n".join([*parts, _table(ProjectSettings.model_fields)])
 
 
 def _section(title, schema, shown_before):
@@ -53,8 +58,12 @@ def _section(title, schema, shown_before):
                 "The other settings are:\n"
             )
             fields = {k: field for k, field in fields.items() if k not in earlier.model_fields}
+    yield _table(fields)
+
+
+def _table(fields):
     rows = []
     for key, field in fields.items():
         default = "" if field.default is None else f"`{json.dumps(field.default)}`"
         rows.append([f"`{key}`", default, field.description])
-    yield table(["Setting", "Default", "Meaning"], rows)
+    return table(["Setting", "Default", "Meaning"], rows)

@@ -44,9 +44,10 @@ def test_a_run_holds_everything(embedlab, client, workdir):
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     assert run.data.tags["mlflow.source.git.commit"] == commit
     assert run.data.tags["output.hash"] == dvc_hash(workdir / "m")
-    assert [i.dataset.digest for i in run.inputs.dataset_inputs] == [dvc_hash(workdir / "shop.tsv")]
+    assert dvc_hash(workdir / "shop.tsv") in [i.dataset.digest for i in run.inputs.dataset_inputs]
 
     client.download_artifacts(run.info.run_id, "", str(artifacts := workdir / "artifacts"))
+    client.download_artifacts(run.info.run_id, "model", str(artifacts))
     assert contents(artifacts / "model").items() >= contents(workdir / "m").items()
     assert (artifacts / "by_relation.png").read_bytes().startswith(b"\x89PNG")
     assert "test,buys,head," in (artifacts / "by_relation.csv").read_text()

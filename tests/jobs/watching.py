@@ -130,7 +130,7 @@ class Forwarder(http.server.BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(answer)
 
-    do_GET = do_POST = do_PUT = forward  # noqa: N815
+    do_GET = do_POST = do_PUT = do_PATCH = forward  # noqa: N815
 
     def log_message(self, *arguments):
         pass

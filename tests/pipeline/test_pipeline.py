@@ -94,18 +94,12 @@ def test_the_default_stages_go_from_vectors_to_a_seedot_program(
         assert re.search(rf"let {name} = .* in {re.escape(f'[{low}, {high}]')} in", program)
 
 
-def test_files_that_dvc_would_miss_are_pointed_out(project, run_stages, stages_run):
+def test_files_that_dvc_would_miss_are_pointed_out(project, run_stages):
     shutil.copy("shop.tsv", "my shop.tsv")
     (project / "types.tsv").write_text("Club::1\tclub\n")
     write_params(graphs={"shop": {"path": "my shop.tsv", "types": "types.tsv"}})
-    log = run_stages("repro", status=255)
-    assert "Run: dvc add 'my shop.tsv'" in log
-    line = re.search(r'Add this line to `deps` of the stage `graphs`:\n(.*"types.tsv")', log)[1]
-    stages = project / "dvc.yaml"
-    stages.write_text(
-        stages.read_text().replace("- ${item.path}\n", f"- ${{item.path}}\n{line}\n", 1)
-    )
-    assert stages_run() == ["graphs@shop"]
+    assert "Run: dvc add 'my shop.tsv'" in run_stages("repro")
+    assert "types.tsv" in Path("dvc.yaml").read_text()
 
 
 def test_the_default_graph(embedlab, workdir):

@@ -43,7 +43,7 @@ def test_a_graph_model_answers_as_predict_does(embedlab, client, workdir, shop):
     run_id = embedlab(f"{TRAIN} --out m").json["run_id"]
     stored = list(contents(workdir / "mlartifacts").values())
     assert stored.count((workdir / "m/entities.npy").read_bytes()) == 1
-    assert len(list((workdir / "mlartifacts").rglob("model/wheels/embedlab-*.whl"))) == 1
+    assert len(list((workdir / "mlartifacts").rglob("wheels/embedlab-*.whl"))) == 1
     assert "register_as" not in (workdir / "m/manifest.json").read_text()
 
     head, relation, tail = shop.read_text().splitlines()[0].split("\t")

@@ -40,7 +40,7 @@ def test_from_files_to_a_tracked_tagger(embedlab, client, workdir):
     artifacts = Path(client.download_artifacts(run, "", str(workdir)))
     assert (artifacts / "confusion_xpos.png").read_bytes().startswith(b"\x89PNG")
     assert "words" in json.loads((artifacts / "ranges.json").read_text())
-    assert (artifacts / "model" / "words.npy").exists()
+    assert "model/words.npy" in [file.path for file in client.list_artifacts(run, "model")]
 
     again = embedlab(f"tagger evaluate runs:/{run}/model raw/test.conllu --by-label --json").json
     assert again["metrics"]["test/xpos"] == trained["metrics"]["test/xpos"]

@@ -3,6 +3,7 @@
 import contextlib
 import shutil
 import socket
+from pathlib import Path
 
 import mlflow
 import pytest
@@ -49,14 +50,15 @@ def test_every_run_reaches_the_server_whole_and_once(embedlab, workdir, monkeypa
             assert run.info.status == "FINISHED"
             assert result["metrics"].items() <= run.data.metrics.items()
             assert run.data.params["dim"] == "16"
-            assert len(run.inputs.dataset_inputs) == 1
+            assert len(run.inputs.dataset_inputs) == 3  # the graph, and its two scored sets
+            assert len(run.outputs.model_outputs) == 1
             assert steps(server, run_id) == list(range(1, 6))
-            server.download_artifacts(run_id, "", str(workdir / run_id))
-            assert contents(workdir / run_id / "model").items() >= files.items()
+            model = mlflow.artifacts.download_artifacts(f"runs:/{run_id}/model", dst_path=run_id)
+            assert contents(Path(model)).items() >= files.items()
             assert len(server.search_model_versions(f"run_id = '{run_id}'")) == 1
 
         # The server handles the request but its response is lost, so the sender retries.
-        losses = {"runs/create", "model-versions/create"}
+        losses = {"runs/create", "mlflow/logged-models", "model-versions/create"}
 
         def lose_once(path):
             if lost := next((end for end in losses if path.endswith(end)), None):

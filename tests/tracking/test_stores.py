@@ -58,7 +58,8 @@ def test_a_run_deleted_in_progress_stays_deleted(client, workdir, caplog, with_e
     else:
         client.delete_run(info.run_id)
     first.metrics({"train/loss": 1}, 2)
-    first.register("model", "shop")
+    (workdir / "m").mkdir()
+    first.attach_model([workdir / "m"], "model", "graph model", "shop")
     first.end("KILLED")
     assert (runs(client), client.search_registered_models()) == ([], [])
     assert not list(workdir.glob(".embedlab/runs/*"))
@@ -95,7 +96,7 @@ def test_runs_in_a_chosen_experiment_are_found(
         chosen,
     ]
     assert embedlab("runs trace g --json").json["trace"][0]["made_by"]["kind"] == "kge prepare"
-    assert History(Store(workdir, workdir, None)).latest_training().id == trained
+    assert History(Store(workdir, workdir, None)).latest_trainings(None, 1)[0].id == trained
 
 
 def test_runs_are_found_behind_newer_experiments(embedlab, client, prepare, workdir, monkeypatch):
@@ -111,7 +112,7 @@ def test_runs_are_found_behind_newer_experiments(embedlab, client, prepare, work
     reader.inputs([("graph", "g", client.get_run(first).data.tags["output.hash"])])
     second = reader.end("FINISHED")
     assert client.get_run(second).data.tags["input.graph.run"] == first
-    assert History(Store(workdir, workdir, None)).latest_training().id == second
+    assert History(Store(workdir, workdir, None)).latest_trainings(None, 1)[0].id == second
 
 
 def test_runs_of_several_pages_come_newest_first(client, monkeypatch):

@@ -25,6 +25,22 @@ TEXTS_LEVEL_WITH = """link => {
 }"""
 
 
+def find_the_models_in_order(page, link, runs):
+    page.set_viewport_size({"width": 1920, "height": 1000})
+    page.goto(link)
+    heights = []
+    for run in sorted(runs, key=lambda run: -run["metrics"]["valid/mrr"]):
+        model = run["outputs"]["out"]
+        name = page.get_by_role("link", name=f"{model} on shop", exact=True)
+        texts = name.evaluate(TEXTS_LEVEL_WITH)
+        assert model in texts
+        for score in ("valid/mrr", "test/mrr"):
+            assert any(text.startswith(str(run["metrics"][score])[:5]) for text in texts)
+        assert name.evaluate("link => link.scrollWidth <= link.parentElement.clientWidth")
+        heights.append(name.bounding_box()["y"])
+    assert heights == sorted(heights)
+
+
 def find_metrics_and_artifacts(page, link, runs, prepared):
     page.goto(link)
     row = page.get_by_role("link", name="test/mrr", exact=True).evaluate(TEXTS_LEVEL_WITH)
@@ -56,11 +72,11 @@ def test_the_ui_shows_the_runs_to_a_browser_and_stops_whole(embedlab, workdir):
             printed, address = ui.stdout.readline(), f"http://127.0.0.1:{port}"
             servers = psutil.Process(ui.pid).children(recursive=True)
             experiment = MlflowClient(address).get_run(runs[0]["run_id"]).info.experiment_id
-            listing = f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
-            assert printed == f"Training runs: {address}{listing}\n"
+            assert printed.startswith(f"Training runs: {address}/#/experiments/{experiment}/runs?")
             assert "in use" in embedlab("ui --port", port).err
             if chromium:
                 with browsing(chromium) as page:
+                    find_the_models_in_order(page, printed.split()[-1], runs)
                     find_metrics_and_artifacts(page, link, runs, prepared)
         finally:
             ui.send_signal(signal.SIGHUP)  # as when its terminal is closed

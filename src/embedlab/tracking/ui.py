@@ -24,7 +24,7 @@ from embedlab.tracking.store.client import Store
 from embedlab.tracking.store.errors import explain_store_errors, suppress_mlflow_errors
 
 HOST = "127.0.0.1"
-_NAME_COLUMN, _NAME_PIXELS = "attributes.`Run Name`", 380
+_NAME_COLUMN, _NAME_PIXELS = "attributes.`Run Name`", 320
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def models_link(store: Store, view: ModelList | None, port: int) -> str:
         "orderByAsc": False,
         "selectedColumns": columns,
         "columnOrder": [_NAME_COLUMN, *columns],
-        "columnWidths": dict.fromkeys(columns[:-1], 125) | {_NAME_COLUMN: _NAME_PIXELS},
+        "columnWidths": dict.fromkeys(columns[:-1], 115) | {_NAME_COLUMN: _NAME_PIXELS},
     }
     state = json.dumps(query | layout)
     key = f"embedlab-{hashlib.sha256(state.encode()).hexdigest()[:8]}"

@@ -42,7 +42,11 @@ def resolve(store: Store, uri: Path) -> Resolved:
         raise EmbedlabError("write models:/NAME/VERSION or models:/NAME@ALIAS.", uri)
     with explain_store_errors(f"cannot fetch {uri}"):
         if "@" in name:
-            version = client.get_model_version_by_alias(*name.rsplit("@", 1))
+            name, _, alias = name.rpartition("@")
+            aliases = client.get_registered_model(name).aliases
+            if alias not in aliases and alias.lower() != "latest":
+                raise EmbedlabError(f"{name} has no alias {alias!r}.{suggest(alias, aliases)}")
+            version = client.get_model_version_by_alias(name, alias)
         elif (number := rest.pop(0)).isdigit():
             version = client.get_model_version(name, number)
         else:

@@ -1,7 +1,9 @@
-"""Test `path` as a list in params.yaml, with the real DVC."""
+"""Test that stages depend on the files that params.yaml names, with the real DVC."""
 
 import json
 import re
+import shutil
+from importlib import metadata
 from pathlib import Path
 
 import jsonschema
@@ -9,11 +11,15 @@ import pytest
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
+from embedlab import kge
 from embedlab.errors import EmbedlabError
 from embedlab.pipeline.init import init
 from embedlab.pipeline.params import Params
 from embedlab.pipeline.schema import schema_text
-from tests.pipeline.projects import dvc, git, write_params
+from embedlab.pipeline.sections import SECTIONS
+from tests.compatibility.test_stored import RELEASED
+from tests.kge.graphs import write_shop
+from tests.pipeline.projects import dvc, files_of, git, write_params
 
 FILES = ["a.conll", "b, c.conll", "no"]
 
@@ -53,9 +59,52 @@ def test_a_change_in_any_file_of_a_list_reruns_its_stage_alone(project, run_stag
     assert re.findall(r"Running stage '(.+)'", said) == ["corpora@all"]
     assert re.search(r"^sentences +35", said, re.MULTILINE)
 
-    corpora["one"]["path"] = "no"
-    write_params(corpora=corpora)
-    assert "Run: embedlab check" in run_stages("repro", status=255)
+
+def test_an_entry_starts_from_anothers_model(project, run_stages, embedlab):
+    write_shop(Path("shop.tsv"), people=24)
+    Path("types.tsv").write_text("Club::1\tclub\n")
+    git("add", ".")
+    small = {"graph": "shop", "epochs": 1}
+    entries = {"graphs": {"shop": {"path": "shop.tsv", "types": "types.tsv"}}}
+    # The later model comes first, so only its dependency can put the stages in order.
+    entries["kge"] = {"more": small | {"init_from": "first"}, "first": small | {"dim": 8}}
+    write_params(**entries)
+    assert embedlab("check").status == 0
+    assert dependencies() == {
+        "graphs@shop": {"shop.tsv", "types.tsv"},
+        "kge@first": {"data/graphs/shop"},
+        "kge@more": {"data/graphs/shop", "models/kge/first"},
+    }
+    ran = re.findall(r"Running stage '(.+)'", run_stages("repro"))
+    assert ran == ["graphs@shop", "kge@first", "kge@more"]
+    assert kge.load("models/kge/more").settings["dim"] == 8
+
+    # A further file of one entry lengthens every entry's list, which must not rerun the others.
+    entries["kge"]["other"] = small | {"init_from": "more", "types": "types.tsv"}
+    write_params(**entries)
+    assert embedlab("check").status == 0
+    assert list(json.loads(dvc("status", "--json"))) == ["kge@other"]
+
+
+def test_an_upgrade_adds_what_a_released_project_lacks(embedlab):
+    shutil.unpack_archive(RELEASED / "project_1.zip")
+    Path("embedlab.version").write_text("0.0.1\n")
+    for name in ("params.yaml", "dvc.yaml"):
+        Path(name).write_text(Path(name).read_text() + "# my own note\n")
+    before = YAML().load(Path("params.yaml"))
+    assert embedlab("upgrade").status == 0
+    params, stages = (YAML().load(Path(name)) for name in ("params.yaml", "dvc.yaml"))
+    assert set(SECTIONS) == set(params) == set(stages["stages"]) > set(before)
+    assert all(params[section] == entries for section, entries in before.items())
+    assert all("# my own note" in Path(name).read_text() for name in ("params.yaml", "dvc.yaml"))
+    assert Path("embedlab.version").read_text().strip() == metadata.version("embedlab")
+    assert Path("params.schema.json").read_text("utf-8") == schema_text()
+    upgraded = files_of(".")
+    assert embedlab("upgrade").status == 0
+    assert files_of(".") == upgraded
+
+    Path("embedlab.version").write_text("99.0\n")
+    assert "the project is for 99.0" in embedlab("upgrade").err
 
 
 def test_dvc_yaml_follows_the_lists_and_keeps_the_users_edits(project):
@@ -70,14 +119,14 @@ def test_dvc_yaml_follows_the_lists_and_keeps_the_users_edits(project):
             graphs={"list": {"path": FILES[:count]}, "text": {"path": "no"}},
             inspections={"list": {"path": FILES[1:]}},
         )
-        Params().track_path_lists()
+        Params().track_files()
         assert dependencies() == {
             "graphs@list": {*FILES[:count], "my.py"},
             "graphs@text": {"no", "my.py"},
             "inspections@list": set(FILES[1:]),
         }
     write_params(graphs={"text": {"path": "no"}})
-    Params().track_path_lists()
+    Params().track_files()
     assert stages.read_text() == edited
 
 

@@ -53,17 +53,15 @@ class GraphTask:
         recipe = self.resolve({})
         rate, relation_rate = recipe.learning_rate, recipe.relation_learning_rate
         space: Space = {
-            "learning_rate": Range(low=rate / 3, high=rate * 4),
-            "relation_learning_rate": Range(low=relation_rate / 5, high=relation_rate * 5),
-            "dropout": Range(low=0, high=0.3),
+            "learning_rate": Range(low=rate / 3, high=rate * 3, log=True),
+            "relation_learning_rate": Range(low=relation_rate / 5, high=relation_rate * 3),
+            "dropout": Range(low=0, high=0.2),
             "negatives": [recipe.negatives // 2 or 1, recipe.negatives, recipe.negatives * 2],
             "dim": [recipe.dim, recipe.dim * 2],
         }
         if recipe.regularisation:
             weight = recipe.regularisation
-            space["regularisation"] = Range(low=weight / 5, high=weight * 5)
-        if recipe.norm and "model" not in (self._settings.search or {}):
-            space["norm"] = [1, 2]
+            space["regularisation"] = Range(low=weight / 3, high=weight * 4)
         # A softmax ignores a constant in its logits.
         if recipe.loss != "softmax" and recipe.margin:
             space["margin"] = Range(low=recipe.margin / 3, high=recipe.margin * 3)

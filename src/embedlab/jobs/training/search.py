@@ -29,8 +29,8 @@ from embedlab.tracking.run import RunLog
 
 log = logging.getLogger(__name__)
 
-FIRST_RUNG, REDUCTION = 1 / 8, 4
-"""A trial is judged after an eighth of the default's epochs, and again after four times as many.
+FIRST_RUNG, REDUCTION = 1 / 16, 4
+"""A trial is judged after a sixteenth of the default's epochs, and again after four times as many.
 It goes on only if it is among the best quarter of the trials that came so far."""
 RANDOM_TRIALS = 6
 """TPE draws at random until it has seen this many trials."""

@@ -133,7 +133,7 @@ class Reader:
     def add_entries(self, text):
         """Add the entries of a YAML block to the default `params.yaml`, and validate it."""
         for section, entries in YAML().load(text).items():
-            self.params[section].update(entries)
+            self.params.setdefault(section, {}).update(entries)
         YAML().dump(self.params, Path("example.yaml"))
         Params(Path("example.yaml"))
 

@@ -7,11 +7,12 @@ from importlib import metadata
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
-from embedlab import kge
+from embedlab import Vectors, kge, vectors
 from embedlab.errors import EmbedlabError
 from embedlab.pipeline.init import init
 from embedlab.pipeline.params import Params
@@ -84,6 +85,18 @@ def test_an_entry_starts_from_anothers_model(project, run_stages, embedlab):
     write_params(**entries)
     assert embedlab("check").status == 0
     assert list(json.loads(dvc("status", "--json"))) == ["kge@other"]
+
+
+def test_a_file_that_is_read_with_another_is_a_dependency_too(project):
+    vectors.write(Vectors(["a", "b"], np.eye(2, dtype=np.float32)), Path("mine.npy"))
+    (labels,) = (path.name for path in Path().glob("mine.*") if path.suffix != ".npy")
+    inside = "exports/vectors/mine/vectors.npy"
+    write_params(vectors={"mine": {"path": "mine.npy"}}, arrays={"mine": {"path": inside}})
+    Params().track_files()
+    assert dependencies() == {
+        "vectors@mine": {"mine.npy", labels},
+        "arrays@mine": {inside, "exports/vectors/mine"},
+    }
 
 
 def test_an_upgrade_adds_what_a_released_project_lacks(embedlab):

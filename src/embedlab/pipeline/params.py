@@ -112,10 +112,22 @@ class Params:
             paths = entry.inputs.get("path", [])
             is_list = isinstance(self._content[section][name].get("path"), list)
             is_plain = not is_list and not any(map(is_mlflow_uri, paths))
+            files = list(entry.files.values())
+            if SECTIONS[section].reads_siblings:
+                files += self._siblings(paths[0])
             needs[section][name] = dependencies.Needs(
-                _trackable(paths), is_plain, _trackable(entry.files.values())
+                _trackable(paths), is_plain, _trackable(files)
             )
         return needs
+
+    def _siblings(self, path: Path) -> list[Path]:
+        """Return what is read with `path`. A stage's output may not exist yet, and counts whole."""
+        outputs = [output for output in self._stage_outputs() if path.is_relative_to(output)]
+        if outputs or not path.is_file():
+            return outputs
+        from embedlab.vectors.sources import source_files
+
+        return source_files(path)
 
     def _stage_outputs(self) -> list[Path]:
         return [

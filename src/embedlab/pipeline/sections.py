@@ -50,6 +50,8 @@ class Section:
     """The only names that an entry may have. If this is empty, any name is allowed."""
     several_paths: bool = False
     """Whether `path` may be a list, as it may where the section's command takes several."""
+    reads_siblings: bool = False
+    """Whether `path` may be a vector file or a checkpoint, which is read with files beside it."""
 
     def takes_list(self, key: str) -> bool:
         """Return whether the input `key` may be a list."""
@@ -171,6 +173,7 @@ SECTIONS = {
         ExtractSettings,
         "exports/vectors",
         "words: {path: models/taggers/news}",
+        reads_siblings=True,
     ),
     "texts": Section(
         "Texts as vectors, from a pretrained encoder. Other entries name them like `vectors`.",
@@ -191,6 +194,7 @@ SECTIONS = {
         ArraysSettings,
         "data/arrays",
         "words: {path: exports/vectors/words}",
+        reads_siblings=True,
     ),
     "normalised": Section(
         "Arrays with normalised features.",

@@ -59,6 +59,15 @@ class ExtractSettings(Settings):
             raise ValueError("set either `fairseq` or `first_row`, but not both.")
         return self
 
+    def files(self) -> dict[str, Path]:
+        files = super().files()
+        if self.vocabulary:
+            from embedlab.vectors.checkpoints.vocabularies import added_tokens_file  # It is slow.
+
+            if added := added_tokens_file(self.vocabulary):
+                files["added_tokens"] = added
+        return files
+
 
 class EmbedSettings(DocumentSettings, EncoderSettings):
     """These settings choose the texts to embed, and the encoder."""

@@ -14,7 +14,6 @@ from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.inputs import numbered, on_disk
 from embedlab.jobs.runtime.job import Job, running
 from embedlab.jobs.vectors.model_tables import graph_model_tables, tagger_tables
-from embedlab.vectors.checkpoints.vocabularies import added_tokens_file
 from embedlab.vectors.export import (
     TAGGER_TABLE,
     ExportTable,
@@ -44,7 +43,7 @@ def candidates(source: Path, settings: ExtractSettings) -> list[dict[str, Any]]:
 
 def extract(source: Path, out: Path, settings: ExtractSettings, call: Call) -> Result:
     """Export the tables of `source` to the new output folder `out`, and record the run."""
-    inputs = _inputs(source, settings)
+    inputs = numbered("source", source_files(source))
     with running(
         "vectors extract", settings, call, inputs=inputs, out=out, writes=kinds.VECTORS
     ) as job:
@@ -56,7 +55,8 @@ def extract_into(source: Path, folder: Path, settings: ExtractSettings, call: Ca
     """Add the vector files to a user's own folder, replacing only files of the same names."""
     if folder.exists() and not folder.is_dir():
         raise EmbedlabError("this is not a folder.", folder)
-    with running("vectors extract", settings, call, inputs=_inputs(source, settings)) as job:
+    inputs = numbered("source", source_files(source))
+    with running("vectors extract", settings, call, inputs=inputs) as job:
         _write(job, settings)
         files = sorted(filter(Path.is_file, job.folder.iterdir()))
         _refuse_replacing([folder / file.name for file in files], job.inputs.values())
@@ -68,14 +68,6 @@ def extract_into(source: Path, folder: Path, settings: ExtractSettings, call: Ca
         job.run.attach(job.folder, kinds.ARTIFACTS[kinds.VECTORS])
         job.result.outputs["out"] = str(folder)
     return job.result
-
-
-def _inputs(source: Path, settings: ExtractSettings) -> dict[str, Path]:
-    """Return the files to record as the run's inputs, besides those that the settings name."""
-    inputs = numbered("source", source_files(source))
-    if settings.vocabulary and (added := added_tokens_file(settings.vocabulary)):
-        inputs["added_tokens"] = added
-    return inputs
 
 
 def _open(path: Path, settings: ExtractSettings) -> OpenedSource:

@@ -5,8 +5,8 @@ import re
 from docs.generate import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/**/*.md"))]
-OUTPUT_LANGUAGE = "text"
-"""A code block in this language shows what a command prints, so it is not run."""
+NOT_RUN = ("text", "yml")
+"""Code blocks in these languages show what a command prints, and a CI service's settings."""
 
 
 def page_name(page):
@@ -17,4 +17,4 @@ def page_name(page):
 def blocks(page):
     """Return the language and the text of each example on a page, without its output blocks."""
     fenced = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-    return [(language, text) for language, text in fenced if language != OUTPUT_LANGUAGE]
+    return [(language, text) for language, text in fenced if language not in NOT_RUN]

@@ -84,5 +84,7 @@ def test_a_tagger_gains_nothing_by_learning_the_test_set(embedlab, client, workd
 
 def test_markdown_shows_a_users_names_as_text():
     versions = {"candidate_version": "2", "holder_version": "1", "dry_run": False}
-    decision = Decision(verdict="refused", reason="<b>[a](b)", name="_x_", alias="all", **versions)
-    assert not set("<[(_@") & set(decision.markdown())
+    decision = Decision(verdict="refused", reason="<b>[a](b)_", name="_x_", alias="y", **versions)
+    headline, _, reason = decision.markdown().splitlines()
+    assert "`_x_@y`" in headline
+    assert not set("<[(_") & set(reason)

@@ -26,9 +26,9 @@ class Decision:
     run_id: str | None = None
     """The run that scored the two models."""
 
-    def headline(self) -> str:
-        """Return one sentence that says what has happened to the alias."""
-        alias = f"{self.name}@{self.alias}"
+    def headline(self, quote: str = "") -> str:
+        """Return one sentence that says what has happened to the alias, which is within `quote`."""
+        alias = f"{quote}{self.name}@{self.alias}{quote}"
         candidate = f"version {self.candidate_version}" if self.candidate_version else "the model"
         if self.verdict == "promoted":
             return f"{alias} {'would move' if self.dry_run else 'has moved'} to {candidate}."
@@ -39,7 +39,8 @@ class Decision:
 
     def markdown(self) -> str:
         """Return a summary for a pull request or a CI job's page."""
-        lines = [f"**{_escaped(self.headline())}**", "", _escaped(self.reason)]
+        # The settings allow no backtick in a name or an alias.
+        lines = [f"**{self.headline('`')}**", "", _escaped(self.reason)]
         if self.scores:
             lines += ["", "| Metric | Candidate | Holder | Difference |", "|---|--:|--:|--:|"]
         row = "| `{metric}` | {candidate:.4f} | {holder:.4f} | {difference:+.4f} |"
@@ -55,5 +56,5 @@ class Decision:
 
 
 def _escaped(text: str) -> str:
-    """Escape a user's names, so that Markdown shows them as they are and mentions nobody."""
-    return re.sub(r"[^\w ,.%-]|_", lambda match: f"&#{ord(match[0])};", text)
+    """Escape a user's paths, so that Markdown shows them as they are."""
+    return re.sub(r"[^\w ,.%'=/-]|_", lambda match: f"&#{ord(match[0])};", text)

@@ -11,6 +11,8 @@ from embedlab.errors import EmbedlabError
 from embedlab.jobs.kge import task as graph_task
 from embedlab.jobs.kge.settings import KgeTrainSettings
 from embedlab.jobs.training.search import Search
+from embedlab.jobs.training.space import SearchSpace
+from embedlab.training.distributed.group import ALONE
 from tests.jobs.watching import contents, runs
 from tests.kge.graphs import facts, write_shop
 from tests.tagger.corpora import toy_corpus, write_splits
@@ -90,6 +92,16 @@ def test_a_search_outlives_bad_settings_and_keeps_the_default(embedlab):
     found = embedlab(f"kge tune {SMALL} --out m -S", space + ", relation_learning_rate: null}").json
     assert [row["state"] for row in found["trials"]] == ["winner", "failed"]
     assert "learning_rate" not in found["entry"]["kge"]["m"]
+
+
+def test_each_model_is_searched_around_its_own_recipe(shop):
+    search = {"model": ["complex", "transe"], "dim": {"low": 9, "high": 31}}
+    settings = KgeTrainSettings.parse({"search": search})
+    space = SearchSpace(graph_task.GraphTask(kge.read_graph(shop), settings, None, ALONE, set()))
+    draw = space.default_draw() | {"model": '"transe"', "dim": 31}
+    changes = space.changes(draw | {"learning_rate": 2 * draw["learning_rate"]})
+    assert (changes["learning_rate"], changes["relation_learning_rate"]) == (0.2, 0.1)
+    assert (changes["regularisation"], changes["dim"]) == (0, 30)
 
 
 def test_a_tagger_is_tuned_within_a_time(embedlab, workdir):

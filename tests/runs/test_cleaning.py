@@ -29,6 +29,8 @@ def test_only_what_nothing_needs_is_freed(embedlab, client, workdir):
     copy = stored("entities.npy")[0]
     copy.unlink()
     shutil.copy("m/entities.npy", copy)
+    shutil.copy("m/entities.npy", "mine.npy")
+    client.log_artifact(rerun, "mine.npy")  # The user may write into this, so it is not linked.
     assert embedlab("runs clean --yes --json").json["metrics"]["bytes"] == copy.stat().st_size
     assert distinct(stored("entities.npy")) == 1
 

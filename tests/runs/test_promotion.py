@@ -1,6 +1,8 @@
 """Test `runs promote`, and the registry's URIs, with a real MLflow registry."""
 
+import contextlib
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +23,7 @@ def holder(client, name):
 
 def test_the_alias_moves_only_to_a_model_that_is_not_worse(embedlab, client, workdir):
     write_shop(workdir / "shop.tsv", people=60)
-    train = "kge train shop.tsv --dim 16 --json --out"
+    train = "kge train shop.tsv --dim 16 -S split_seed=1 --json --out"
     weak = embedlab(f"{train} weak --epochs 1 --learning-rate 0.001").json["metrics"]
     good = embedlab(f"{train} good --epochs 20").json["metrics"]
     assert good["test/mrr"] > weak["test/mrr"]
@@ -30,7 +32,15 @@ def test_the_alias_moves_only_to_a_model_that_is_not_worse(embedlab, client, wor
     assert "would move" in embedlab(f"{promote} good --dry-run").out
     assert len(client.search_model_versions()) == 1
 
-    score, *_ = embedlab(f"{promote} good --json").json["scores"]
+    # From another folder of the project, a copy of the data is split as the training split it.
+    (workdir / ".dvc").mkdir()
+    (workdir / "sub").mkdir()
+    with contextlib.chdir("sub"):
+        shutil.copy("../shop.tsv", "copy.tsv")
+        score, *_ = embedlab(f"{promote} ../good --data copy.tsv --json").json["scores"]
+        assert embedlab(f"{promote} ../weak --dry-run").out.endswith("is refused.\n")
+    (workdir / ".dvc").rmdir()
+    assert "did you mean" in embedlab("runs promote weak --to shop@Champion").err
     assert score["candidate"] == pytest.approx(good["test/mrr"])
     assert score["holder"] == pytest.approx(weak["test/mrr"])
     assert holder(client, "shop") == "2"

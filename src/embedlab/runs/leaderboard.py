@@ -10,6 +10,7 @@ from embedlab.errors import EmbedlabError, suggest
 from embedlab.jobs.runtime.store import recorded_runs
 from embedlab.reporter import is_timing
 from embedlab.runs.fields import as_text, fields, over_seeds, ranking_restrictions
+from embedlab.tracking.journal import TRIAL_TAG
 from embedlab.tracking.records import RunRecord
 
 # The metrics that rank a leaderboard, by the command's first word and in order of priority.
@@ -177,6 +178,8 @@ def _columns(
         *_displayed_scores(scores or _fallback_metrics(runs)),
     ]
     columns += [*requested, "train/seconds", "started"]
+    if any(TRIAL_TAG in run.tags for run in runs):
+        columns.append(f"tags.{TRIAL_TAG}")
     if any(run.status != "FINISHED" for run in runs):
         columns.append("status")
     return list(dict.fromkeys(columns))

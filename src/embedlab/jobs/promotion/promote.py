@@ -1,6 +1,6 @@
 """The job behind `runs promote`: score, decide, record the decision, and move the alias."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -41,10 +41,13 @@ def promote(model: Path, data: Sequence[Path], settings: PromoteSettings, call: 
         store = open_store()
         registered = RegisteredModel(store, name)
         version, run_id = _identify(store, registered, model, folder)
-        holder = registered.holder(alias)
+        aliases = registered.aliases()
+        holder = aliases.get(alias)
         decision = Decision(
             verdict="promoted",
-            reason="It was forced, with no scoring." if holder else "The alias had no holder.",
+            reason="It was forced, with no scoring."
+            if holder
+            else _why_unopposed(settings, aliases),
             name=name,
             alias=alias,
             candidate_version=version,
@@ -58,13 +61,23 @@ def promote(model: Path, data: Sequence[Path], settings: PromoteSettings, call: 
         if settings.dry_run:
             return decision
         version = version or registered.add(run_id or _log_model(model, call), _ARTIFACT)
-    if registered.holder(alias) != holder:
+    if registered.aliases().get(alias) != holder:
         raise EmbedlabError(f"{settings.to} was moved during the scoring. Run this again.")
     decision = replace(decision, candidate_version=version)
     if decision.verdict == "promoted":
         registered.set_alias(alias, version)
     registered.replace_tags(version, f"embedlab.promotion.{alias}.", decision.tags())
     return decision
+
+
+def _why_unopposed(settings: PromoteSettings, aliases: Collection[str]) -> str:
+    """Explain a new alias. A misspelt one would pass the gate, so a likely slip is refused."""
+    alias = settings.to.partition("@")[2]
+    for other in aliases:
+        if other.lower() == alias.lower() and not settings.force:
+            raise EmbedlabError(f"did you mean the alias {other!r}? For a new one, add --force.")
+    others = f" The model's other aliases are: {', '.join(aliases)}." if aliases else ""
+    return f"The alias had no holder.{others}"
 
 
 def _identify(
@@ -99,13 +112,11 @@ def _judge(
             "To move the alias all the same, add --force."
         )
     contest = CONTESTS[kind]
-    trained_on = training_data(folder, contest.role, contest.reading)
+    trained_on = training_data(folder, contest.role, contest.reading, data)
     if not data and trained_on is None:
         message = "its data has changed or moved, or its run is not here. Give it as --data."
         raise EmbedlabError(message, model)
-    reading: Settings = contest.reading()
-    if trained_on and list(data) in ([], trained_on[0]):
-        data, reading = trained_on
+    data, reading = trained_on or (list(data), contest.reading())
     sources = numbered(contest.role, data)
     holder = Path(f"models:/{decision.name}/{decision.holder_version}")
     inputs = {"candidate": model, "holder": holder, **sources}

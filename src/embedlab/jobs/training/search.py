@@ -25,6 +25,7 @@ from embedlab.jobs.runtime.naming import provenance_tags
 from embedlab.jobs.training.space import Draw, SearchSpace
 from embedlab.jobs.training.task import Changes, Task
 from embedlab.reporter import Reporters
+from embedlab.tracking.journal import TRIAL_TAG
 from embedlab.tracking.run import RunLog
 
 log = logging.getLogger(__name__)
@@ -149,7 +150,7 @@ class Search:
                     self._train(trial, asked, run)
                 except optuna.TrialPruned:
                     trial.state = "pruned"
-                run.tag({"embedlab.trial": trial.state})
+                run.tag({TRIAL_TAG: trial.state})
         except EmbedlabError as error:
             if trial.number == 0:
                 raise

@@ -2,6 +2,7 @@
 
 import json
 import math
+from contextlib import suppress
 from typing import Any
 
 from optuna.distributions import (
@@ -26,6 +27,7 @@ class SearchSpace:
         settings, self.defaults = task.settings, task.resolved({})
         fixed = settings.given()
         space = {key: values for key, values in task.default_space().items() if key not in fixed}
+        self._task, self._named = task, set(settings.search or ())
         self.distributions: dict[str, Any] = {}
         for key, values in (space | (settings.search or {})).items():
             if isinstance(values, Range):
@@ -52,18 +54,32 @@ class SearchSpace:
 
     def changes(self, draw: Draw) -> Changes:
         """Return a draw as settings, with two digits where that is in range, for readability."""
-        changes = {}
-        for key, value in draw.items():
-            distribution = self.distributions[key]
-            if isinstance(distribution, CategoricalDistribution):
-                value = json.loads(value)
-            elif isinstance(distribution, FloatDistribution):
-                value = min(max(float(f"{value:.2g}"), distribution.low), distribution.high)
-            elif isinstance(distribution, IntDistribution) and key == "dim":
-                unit = math.gcd(distribution.low, distribution.high, 8)  # Models need even widths.
-                value = unit * round(value / unit)
-            changes[key] = value
+        changes = {key: self._value(key, drawn) for key, drawn in draw.items()}
+        # The default ranges are multiples of the recipe, which a choice of `model` may change.
+        with suppress(EmbedlabError):  # The trial then fails, and says why.
+            recipe = self._task.resolved({key: changes[key] for key in self._named & set(draw)})
+            for key in draw.keys() - self._named:
+                usual, own = self.defaults.get(key), recipe.get(key)
+                if usual and own is not None and own != usual:
+                    scaled = changes[key] * own / usual
+                    changes[key] = round(scaled) if isinstance(own, int) else _two_digits(scaled)
         return changes
+
+    def _value(self, key: str, drawn: Any) -> Any:
+        distribution = self.distributions[key]
+        if isinstance(distribution, CategoricalDistribution):
+            return json.loads(drawn)
+        low, high = distribution.low, distribution.high
+        if isinstance(distribution, FloatDistribution):
+            return min(max(_two_digits(drawn), low), high)
+        if key == "dim":  # Complex numbers need an even width.
+            unit = 8 if high - low >= 64 else 2
+            return unit * min(max(round(drawn / unit), math.ceil(low / unit)), high // unit)
+        return drawn
+
+
+def _two_digits(number: float) -> float:
+    return float(f"{number:.2g}")
 
 
 def _numbers(bounds: Range, *, is_whole: bool) -> BaseDistribution:

@@ -9,6 +9,7 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.entities import ViewType
 
+from embedlab.artifacts.manifest import kind_of
 from embedlab.tracking.store.addresses import ARTIFACTS_FOLDER
 from embedlab.tracking.store.client import Store
 from embedlab.tracking.store.errors import explain_store_errors
@@ -62,10 +63,12 @@ def _registered(store: Store) -> str:
 def copies(store: Store, without: set[Path]) -> Iterator[tuple[Path, list[Path]]]:
     """Yield each content that several artifacts hold apart: its index entry and its files.
 
-    The files in `without` are left out.
+    Only the files of embedlab's outputs count, and not those in `without`.
     """
     by_size: dict[int, dict[int, list[Path]]] = defaultdict(lambda: defaultdict(list))
-    for file in sorted((store.root / ARTIFACTS_FOLDER).resolve().rglob("*")):
+    manifests = (store.root / ARTIFACTS_FOLDER).resolve().rglob("manifest.json")
+    outputs = [manifest.parent for manifest in manifests if kind_of(manifest.parent)]
+    for file in sorted({file for output in outputs for file in output.rglob("*")}):
         if file.is_file() and not file.is_symlink() and file not in without:
             status = file.stat()
             by_size[status.st_size][status.st_ino].append(file)

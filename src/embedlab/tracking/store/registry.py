@@ -1,11 +1,15 @@
 """The calls to MLflow's model registry that promoting a model needs."""
 
 from collections.abc import Mapping
+from pathlib import Path
+
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from embedlab.errors import EmbedlabError
 from embedlab.tracking.store import models
 from embedlab.tracking.store.client import Store
 from embedlab.tracking.store.errors import explain_store_errors, suppress_mlflow_errors
+from embedlab.tracking.store.uris import resolve
 
 
 class RegisteredModel:
@@ -14,12 +18,12 @@ class RegisteredModel:
     def __init__(self, store: Store, name: str) -> None:
         self._store, self._client, self.name = store, store.client, name
 
-    def holder(self, alias: str) -> str | None:
-        """Return the version that has `alias`, or None if none has."""
+    def aliases(self) -> dict[str, str]:
+        """Return the version that has each alias."""
         with explain_store_errors(), suppress_mlflow_errors("RESOURCE_DOES_NOT_EXIST"):
-            version = self._client.get_registered_model(self.name).aliases.get(alias)
-            return None if version is None else str(version)
-        return None
+            aliases = self._client.get_registered_model(self.name).aliases
+            return {alias: str(version) for alias, version in aliases.items()}
+        return {}
 
     def version_from_run(self, run_id: str) -> str | None:
         """Return a version that this run made, if there is one."""
@@ -29,8 +33,11 @@ class RegisteredModel:
 
     def can_add(self, run_id: str, artifact: str) -> bool:
         """Return whether the run holds a model. It may have been deleted, or never have arrived."""
+        # `MlflowClient.list_artifacts` would look for a LoggedModel in MLflow's default store.
+        found = resolve(self._store, Path(f"runs:/{run_id}/{artifact}"))
         with explain_store_errors():
-            return bool(self._client.list_artifacts(run_id, artifact))
+            files = get_artifact_repository(found.location, self._store.uri)
+            return bool(files.list_artifacts(found.artifact or None))
 
     def add(self, run_id: str, artifact: str) -> str:
         """Register the run's model, and return its version."""

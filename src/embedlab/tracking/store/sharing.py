@@ -1,7 +1,9 @@
 """Store each content once in the project's own store, by hard-linking identical artifacts.
 
 Every run keeps a whole folder of its own, so MLflow needs to know nothing of this, and deleting
-one run's files never harms another's. MLflow replaces an artifact, and never writes into one.
+one run's files never harms another's. `log_artifact` replaces a file, but `log_artifacts` writes
+into it, so only embedlab's own files are linked. They are not made read-only, since MLflow's
+downloads would then be too, and a second download into the same folder would fail.
 """
 
 import filecmp

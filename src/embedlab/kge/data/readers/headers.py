@@ -129,9 +129,9 @@ def id_space(name: str) -> str | None:
 
 def _columns(names: Sequence[str], keys: Sequence[str]) -> list[int]:
     """Return the best column for each of `names` that has one, as `source_id` is for `source`."""
-    found = set()
+    found, words = set(), "_" + "_".join(keys)
     for name in names:
-        if not any(name in key for key in keys):
+        if f"_{name}" not in words:
             continue  # The search for a header asks this of hundreds of rows that are facts.
         for suffix in _SUFFIXES:
             pattern = _spellings(name, suffix)

@@ -26,6 +26,7 @@ TRAININGS = {
     "wnut-minilm": ("wnut17", "--encoder", ENCODER),
     "wnut-roberta": ("wnut17", "--encoder", ROBERTA),
     "ncbi-roberta": ("ncbi_disease", "--encoder", ROBERTA),
+    "ncbi-distilbert": ("ncbi_disease", "--encoder", "distilbert/distilbert-base-uncased"),
     "ncbi": ("ncbi_disease",),
     "ewt-minilm": ("en_ewt", "--encoder", ENCODER, "--layers", EVERYTHING),
     "ewt-roberta": ("en_ewt", "--encoder", ROBERTA, "--layers", EVERYTHING),

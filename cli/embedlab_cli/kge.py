@@ -19,7 +19,7 @@ from embedlab.jobs.kge.settings import (
     KgeTrainSettings,
 )
 from embedlab.jobs.runtime.call import Result
-from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab_cli.command import MODEL_HELP, CsvOut, Out, Request, Style, job_command
 
 app = typer.Typer(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-_CONTROL_GROUPS = Path("/sys/fs/cgroup")
+from embedlab.cores import control_groups
 
 
 def free_memory() -> int:
@@ -32,11 +32,9 @@ def _free_under_ulimit() -> int:
 def _free_in_cgroups() -> list[int]:
     """Return the free bytes in this process's cgroup (v2) and each ancestor that has a limit."""
     free = []
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-        for cgroup in (own, *own.parents):
-            with suppress(OSError, ValueError, KeyError):  # Without a limit, memory.max is `max`.
-                free.append(room_in(_CONTROL_GROUPS / cgroup))
+    for cgroup in control_groups():
+        with suppress(OSError, ValueError, KeyError):  # Without a limit, memory.max is `max`.
+            free.append(room_in(cgroup))
     return free
 
 

@@ -15,7 +15,8 @@ from embedlab.kge.data.details.text_files import with_names
 from embedlab.kge.data.labels import Labels
 from embedlab.kge.data.prepare import read_graph
 from embedlab.kge.data.readers.id_maps import read_id_map
-from embedlab.kge.settings import AnswerSettings, PrepareSettings
+from embedlab.kge.data.settings import PrepareSettings
+from embedlab.kge.settings import AnswerSettings
 from embedlab.numeric.labelled_vectors import Vectors
 from embedlab.pipeline.params import Params
 from embedlab.tagger.data.formats.sentence_files import stream_sentences

@@ -5,6 +5,7 @@ from .curation.discover import discover as discover
 from .data.graph import Graph as Graph
 from .data.labels import Labels as Labels
 from .data.prepare import read_graph as read_graph
+from .data.settings import PrepareSettings as PrepareSettings
 from .evaluation.evaluate import Evaluation as Evaluation
 from .evaluation.evaluate import evaluate as evaluate
 from .extension.extend import extend as extend
@@ -20,7 +21,6 @@ from .reranking.rerank import rerank as rerank
 from .rules.reasons import Reason as Reason
 from .rules.reasons import Similar as Similar
 from .settings import ExtendSettings as ExtendSettings
-from .settings import PrepareSettings as PrepareSettings
 from .settings import RerankSettings as RerankSettings
 from .settings import TrainSettings as TrainSettings
 from .trained import TrainedModel as TrainedModel

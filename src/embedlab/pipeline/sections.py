@@ -20,7 +20,7 @@ from embedlab.jobs.kge.settings import (
 )
 from embedlab.jobs.records.settings import RecordsBuildSettings
 from embedlab.jobs.tagger.settings import TaggerDistilSettings, TaggerTrainSettings
-from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.project.samples import SAMPLES
 from embedlab.records.settings import InspectSettings
 from embedlab.settings import Settings

@@ -149,7 +149,7 @@ class Checkpoint:
             return None
         # A checkpoint that has no digest of its data is accepted.
         same_data = metadata.get("data", self._data) == self._data
-        if metadata.get("training") != self._training or not same_data:
+        if _stated(metadata.get("training", "null")) != _stated(self._training) or not same_data:
             raise EmbedlabError(
                 "this is the checkpoint of a training with other data or settings. Delete it, or "
                 "give `checkpoints` another folder.",
@@ -161,3 +161,8 @@ class Checkpoint:
         # Reopen the file for each chunk, because what was read stays in memory while it is open.
         with safe_open(self._path, framework="numpy") as file:
             return torch.from_numpy(file.get_slice(name)[rows.start : rows.stop])
+
+
+def _stated(training: str) -> Any:
+    """Parse a training's JSON without its nulls, so that a new, unused setting is no difference."""
+    return json.loads(training, object_hook=lambda d: {k: d[k] for k in d if d[k] is not None})

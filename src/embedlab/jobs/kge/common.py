@@ -10,10 +10,10 @@ from embedlab.jobs.kge.report import write_report
 from embedlab.jobs.runtime.job import Job
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.data.prepare import read_graph
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.splits.hashing import leakage
 from embedlab.kge.evaluation.evaluate import Evaluation
 from embedlab.kge.evaluation.plots import draw_by_relation, draw_reliability
-from embedlab.kge.settings import PrepareSettings
 from embedlab.kge.trained import TrainedModel
 
 RANKING_SETTINGS = {"device", "engine", "sample_candidates", "sample_queries"}

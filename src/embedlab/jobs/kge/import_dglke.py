@@ -7,7 +7,7 @@ from embedlab.jobs.kge.common import read_job_graph
 from embedlab.jobs.runtime.call import Call, Result
 from embedlab.jobs.runtime.job import running
 from embedlab.kge import dglke
-from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.data.settings import PrepareSettings
 
 
 def import_dglke(

@@ -9,8 +9,8 @@ from embedlab.jobs.runtime.inputs import numbered
 from embedlab.jobs.runtime.job import running
 from embedlab.kge.data.graph import SPLITS
 from embedlab.kge.data.prepare import read_graph
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.splits.hashing import leakage
-from embedlab.kge.settings import PrepareSettings
 
 
 def prepare(sources: Sequence[Path], out: Path, settings: PrepareSettings, call: Call) -> Result:

@@ -7,12 +7,12 @@ from pydantic import model_validator
 
 from embedlab.jobs.runtime.registry_settings import RegistrySettings
 from embedlab.jobs.training.settings import SearchSettings
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.settings import (
     AnswerSettings,
     ComputeSettings,
     CustomModelSettings,
     ExtendSettings,
-    PrepareSettings,
     RerankSettings,
     SampleSettings,
     TrainSettings,
@@ -26,7 +26,7 @@ class KgeTrainSettings(RegistrySettings, SearchSettings, PrepareSettings, TrainS
     SEARCHABLE = (
         *("model", "norm", "dim", "reciprocal", "epochs", "batch_size", "negatives", "chunk_size"),
         *("loss", "margin", "temperature", "learning_rate", "relation_learning_rate"),
-        *("regulariser", "regularisation", "dropout", "averaging"),
+        *("regulariser", "regularisation", "relation_prediction", "dropout", "averaging"),
     )
 
     init_from: Path | None = setting(

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from embedlab.jobs.runtime.job import Job
 from embedlab.jobs.training.settings import SearchSettings
 from embedlab.jobs.training.task import Changes, Task
-from embedlab.kge.settings import PrepareSettings as GraphSettings
+from embedlab.kge.data.settings import PrepareSettings as GraphSettings
 from embedlab.settings import Settings
 from embedlab.tagger.settings import PrepareSettings as CorpusSettings
 

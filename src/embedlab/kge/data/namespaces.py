@@ -22,8 +22,8 @@ from embedlab.io.tables import column_key, mask
 from embedlab.kge.data.labels import NAMESPACE_MARK, Namespaces
 from embedlab.kge.data.readers.headers import named_parts
 from embedlab.kge.data.readers.settings import Pair
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.triples import Mask, pack_pairs, sorted_distinct, unpack_pairs
-from embedlab.kge.settings import PrepareSettings
 
 Ids = NDArray[np.int32]
 

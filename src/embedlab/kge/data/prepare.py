@@ -26,10 +26,10 @@ from embedlab.kge.data.readers.formats.node_tables import read_nodes, refuse_sha
 from embedlab.kge.data.readers.opening import Opener, name_edge_lists
 from embedlab.kge.data.readers.reading import Reading, read_splits
 from embedlab.kge.data.readers.source_files import SourceFiles, classify
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.splits.building import build_graph
 from embedlab.kge.data.splits.false_facts import triple_ids
 from embedlab.kge.data.triples import Triples, blocks_of, renumber
-from embedlab.kge.settings import PrepareSettings
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,11 @@ from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
 from embedlab.kge.data.graph import SPLITS, Graph
 from embedlab.kge.data.prepare import read_whole_graph
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.triples import Triples, distinct, is_among, renumber, reverse_triples
 from embedlab.kge.extension import new_labels
 from embedlab.kge.extension.new_embeddings import extended_weights
-from embedlab.kge.settings import ExtendSettings, PrepareSettings
+from embedlab.kge.settings import ExtendSettings
 from embedlab.kge.text.model import TextModel
 from embedlab.kge.trained import TrainedModel
 from embedlab.reporter import SILENT, Metrics, Reporter, prefixed

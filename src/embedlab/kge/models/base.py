@@ -98,6 +98,13 @@ class Model(ABC):
         `entity` holds the embeddings of the known end of each triple.
         """
 
+    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+        """Return vectors whose dot product with a relation's embedding is the triple's score.
+
+        Only a model that defines this can be trained with `relation_prediction`.
+        """
+        raise NotImplementedError
+
     def project(self, candidates: Tensor, relation: Tensor) -> Tensor:
         """Transform the candidates [chunks or 1, m, dim] by each chunk's relation.
 

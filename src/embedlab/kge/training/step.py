@@ -14,6 +14,7 @@ from embedlab.kge.models.losses import Loss, LossKind, Penalty
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.sampling import Batch, Sampler
+from embedlab.kge.training.triple_terms import add_terms
 from embedlab.training.embedding_table import EmbeddingTable
 from embedlab.training.loop import Work
 
@@ -65,6 +66,7 @@ class Trainer:
         # 4. Loss: compare each query with its answer and its negatives, and backpropagate. This is
         # one call because the compiled engine fuses it. `engines/reference.py` spells it out.
         gradients = self.engine.loss_and_gradients(batch, queries, entity_table, self.objective)
+        batch, gradients = add_terms(self.engine, self.settings, batch, entity_table, gradients)
 
         # 5. Update only the rows that the batch used.
         self.update(batch, gradients)
@@ -102,8 +104,11 @@ class Trainer:
 
 def _objective(weights: Weights, settings: ResolvedSettings) -> Objective:
     model, regulariser, strength = weights.model, settings.regulariser, settings.regularisation
+    relation_strength = strength
+    if regulariser == "dura":  # Its terms for relations are in `triple_terms.py`.
+        regulariser, relation_strength = "l2", 0.0
     return Objective(
         Loss(LossKind[settings.loss.upper()].value, settings.margin, settings.temperature),
         Penalty.from_settings(regulariser, strength, model.entity_numbers),
-        Penalty.from_settings(regulariser, strength, model.relation_numbers),
+        Penalty.from_settings(regulariser, relation_strength, model.relation_numbers),
     )

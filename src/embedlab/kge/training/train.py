@@ -28,6 +28,7 @@ from embedlab.kge.training.recipes import cold_start_learning_rates, resolve_set
 from embedlab.kge.training.sampling import Sampler
 from embedlab.kge.training.step import Trainer
 from embedlab.kge.training.trainee import SHARDED, GraphTrainee
+from embedlab.kge.training.triple_terms import check_terms
 from embedlab.numeric.memmap import row_blocks
 from embedlab.numeric.precision import float32_by_default
 from embedlab.reporter import SILENT, Reporter
@@ -77,6 +78,7 @@ def train_on_ranks(
     _check_parallelism(graph, settings, device, group)
     model = build(settings.model, settings.dim, norm=settings.norm or 2, margin=settings.margin)
     check_trainable(model, settings.model)
+    check_terms(model, settings)
     placement = choose_placement(graph, model, settings, device, group, folder)
     sampler = Sampler(graph, settings, by_relation=model.by_relation, group=group)
     weights = Weights.initial(

@@ -16,8 +16,8 @@ from embedlab.io.tables import Table, column_key, is_blank, open_table
 from embedlab.io.text import label_text
 from embedlab.kge.data.details.label_columns import ids_in_namespace, loose_ids
 from embedlab.kge.data.labels import Labels
+from embedlab.kge.data.settings import DetailSettings
 from embedlab.kge.data.texts import Texts
-from embedlab.kge.settings import DetailSettings
 
 _LABEL_COLUMNS = {*LABEL_HEADERS.split(), "relation", "identifier", "uri", "iri", "curie"}
 _TEXT_COLUMNS = {

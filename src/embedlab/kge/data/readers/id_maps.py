@@ -12,7 +12,7 @@ from embedlab.errors import EmbedlabError
 from embedlab.io.label_arrays import Names
 from embedlab.io.tables import open_mapping, tidied
 from embedlab.io.text import read_lines
-from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.data.settings import PrepareSettings
 
 _NAMES = {
     "entity": ("entities.tsv", "entities.dict", "entity2id.txt", "entity_ids.del"),

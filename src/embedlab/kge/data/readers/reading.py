@@ -19,10 +19,10 @@ from embedlab.kge.data.namespaces import EntityColumn, separate, type_members
 from embedlab.kge.data.readers.facts import PARTS, Facts, FactSource
 from embedlab.kge.data.readers.numbering import Numbering
 from embedlab.kge.data.readers.spellings import merge_accents, refuse_quoted_twins
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.splits.dates import DateColumn
 from embedlab.kge.data.splits.fact_arrays import FactArrays
 from embedlab.kge.data.triples import Mask, Triples
-from embedlab.kge.settings import PrepareSettings
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from embedlab.kge.data.readers.formats.obo import is_obo
 from embedlab.kge.data.readers.formats.rdf import is_rdf
 from embedlab.kge.data.readers.headers import named_parts
 from embedlab.kge.data.readers.id_maps import find_id_maps, is_id_map
-from embedlab.kge.settings import PrepareSettings
+from embedlab.kge.data.settings import PrepareSettings
 
 _FALSE_FACTS = re.compile(
     r"(?<![a-z])(negatives|negs?|negated)(?![a-z])"

@@ -11,6 +11,7 @@ from embedlab.io.splits import content_hashes
 from embedlab.kge.data.details.text_files import with_text_files
 from embedlab.kge.data.graph import SPLITS, Graph
 from embedlab.kge.data.labels import Labels
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.splits.date_splits import split_by_date
 from embedlab.kge.data.splits.fact_arrays import FactArrays
 from embedlab.kge.data.splits.false_facts import (
@@ -27,7 +28,6 @@ from embedlab.kge.data.splits.hashing import (
     split_by_hash,
 )
 from embedlab.kge.data.triples import Mask, Triples, blocks_of, renumber
-from embedlab.kge.settings import PrepareSettings
 
 _SPLIT_SETTINGS = (
     *("holdout_relations", "valid_share", "test_share"),

@@ -7,11 +7,11 @@ import numpy as np
 
 from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
+from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.splits.dates import Times, as_text, parse_cutoff
 from embedlab.kge.data.splits.fact_arrays import FactArrays
 from embedlab.kge.data.splits.hashing import Shares
 from embedlab.kge.data.triples import has_unseen_id
-from embedlab.kge.settings import PrepareSettings
 
 log = logging.getLogger(__name__)
 

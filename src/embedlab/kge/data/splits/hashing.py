@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from embedlab.io.splits import held_out
 from embedlab.kge.data.graph import Graph
+from embedlab.kge.data.settings import HELD_OUT_SHARE, PrepareSettings
 from embedlab.kge.data.triples import Keys, Mask, Triples, has_unseen_id, is_among, pack_pairs
-from embedlab.kge.settings import HELD_OUT_SHARE, PrepareSettings
 from embedlab.numeric.memmap import row_blocks
 
 log = logging.getLogger(__name__)

@@ -25,3 +25,6 @@ class ComplEx(Model):
 
     def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
         return complex_product(entity, relation, conjugate=side is Side.HEAD)
+
+    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+        return complex_product(tail, head, conjugate=True)

@@ -24,3 +24,6 @@ class DistMult(Model):
 
     def query(self, entity: Tensor, relation: Tensor, side: Side) -> Tensor:
         return entity * relation
+
+    def relation_query(self, head: Tensor, tail: Tensor) -> Tensor:
+        return head * tail

@@ -2,7 +2,7 @@
 
 python benchmarks/entities.py [PART…]
 
-The parts are the keys of `TRAININGS`, `distil` and `suggest`. All of them take about 80 minutes.
+The parts are the keys of `TRAININGS`, `distil` and `suggest`. All of them take about 95 minutes.
 """
 
 import argparse

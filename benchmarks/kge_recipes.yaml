@@ -25,7 +25,8 @@ wn18rr/distmult:
   published: ".452 / .530"
 wn18rr/rescal:
   settings: {model: rescal, dim: 256, epochs: 12, validate_every: 6, batch_size: 256,
-             learning_rate: 0.3, relation_learning_rate: 0.015, regularisation: 0.07, dropout: 0.2}
+             learning_rate: 0.3, relation_learning_rate: 0.015, regulariser: dura,
+             regularisation: 0.05, dropout: 0.2}
   target: ".420 in 5 min"
   published: ".467 / .517"
 wn18rr/rotate:

@@ -119,7 +119,7 @@ class TrainSettings(SampleSettings, ComputeSettings, Schedule):
     relation_prediction: float | None = setting(
         None,
         "The weight of a further loss for predicting each triple's relation from its entities. It "
-        "helps most where there are many relations.",
+        "is for complex and distmult.",
         ge=0,
     )
     dropout: float | None = setting(

@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -124,8 +125,18 @@ class Outcome:
         return json.loads(self.out)
 
 
+@pytest.fixture(scope="session")
+def _one_parser():
+    """Build Typer's parser once, as a real process does, and not for each command."""
+    import typer.main
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
+
+
 @pytest.fixture
-def embedlab(workdir, monkeypatch, capsys):
+def embedlab(workdir, monkeypatch, capsys, _one_parser):
     """Return a function that runs the command line in-process: `embedlab("kge train g ...")`."""
     from embedlab_cli.main import main
 

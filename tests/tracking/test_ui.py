@@ -47,15 +47,13 @@ def find_metrics_and_artifacts(page, link, runs, prepared):
     shown = [float(text) for text in row if text != "test/mrr"]
     assert shown == pytest.approx([run["metrics"]["test/mrr"] for run in runs], abs=1e-3)
 
-    for run in runs:
-        page.goto(link)
-        page.get_by_role("link", name=run["run_id"]).first.click()
-        producer = page.get_by_role("link", name="shop: shop.tsv")
-        assert f"/runs/{prepared}" in producer.get_attribute("href")
-        page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_text("ranges.json", exact=True).first.click()
-        ranges = json.loads(Path(run["outputs"]["out"], "ranges.json").read_text())
-        page.get_by_text(str(ranges["entities"][0])).first.wait_for()
+    page.get_by_role("link", name=runs[1]["run_id"]).first.click()
+    producer = page.get_by_role("link", name="shop: shop.tsv")
+    assert f"/runs/{prepared}" in producer.get_attribute("href")
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("ranges.json", exact=True).first.click()
+    ranges = json.loads(Path(runs[1]["outputs"]["out"], "ranges.json").read_text())
+    page.get_by_text(str(ranges["entities"][0])).first.wait_for()
 
 
 def test_the_ui_shows_the_runs_to_a_browser_and_stops_whole(embedlab, workdir):

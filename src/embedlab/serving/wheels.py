@@ -9,6 +9,7 @@ import csv
 import hashlib
 import io
 import zipfile
+from functools import cache
 from importlib import metadata, util
 from pathlib import Path
 
@@ -20,6 +21,13 @@ _TAG = "py3-none-any"
 
 def write_wheel(folder: Path) -> Path:
     """Write the wheel in `folder`, and return its path. The same code gives the same bytes."""
+    name, content = _wheel()
+    (folder / name).write_bytes(content)
+    return folder / name
+
+
+@cache  # A process runs one version of the code, however many models it logs.
+def _wheel() -> tuple[str, bytes]:
     distribution = metadata.distribution("embedlab")
     stem = f"embedlab-{distribution.version}"
     files = _source_files() | _installed_files(distribution, f"{stem}.dist-info")
@@ -34,13 +42,13 @@ def write_wheel(folder: Path) -> Path:
     record = f"{stem}.dist-info/RECORD"
     files[record] = f"{_record(files)}{record},,\n".encode()
 
-    path = folder / f"{stem}-{build}-{_TAG}.whl"
-    with zipfile.ZipFile(path, "w") as wheel:
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as wheel:
         for name, content in files.items():
             entry = zipfile.ZipInfo(name)  # Its date is fixed, so the bytes are reproducible.
             entry.external_attr = 0o100644 << 16  # This is a regular file that everyone may read.
             wheel.writestr(entry, content, zipfile.ZIP_DEFLATED)
-    return path
+    return f"{stem}-{build}-{_TAG}.whl", archive.getvalue()
 
 
 def _source_files() -> dict[str, bytes]:

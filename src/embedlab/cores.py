@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _CONTROL_GROUPS = Path("/sys/fs/cgroup")
-_SPINS = "100"
+_SPINS = "300"
 """How often an idle OpenMP thread looks for work before it sleeps.
 
 A training step is many short parallel loops, and each ends when its last thread does. With GNU

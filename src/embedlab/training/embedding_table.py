@@ -72,7 +72,7 @@ class EmbeddingTable:
     ) -> None:
         """Apply each of `gradients` [..., dim] to the rows of the matching `ids` [...].
 
-        Adagrad is not linear, so the gradients of a repeated row are sum_gradients first.
+        Adagrad is not linear, so the gradients of a repeated row are summed first.
         """
         self._check_tensors()
         self._check_gradients(ids, gradients)

@@ -88,6 +88,11 @@ def setting(default: Any, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
 
 
+def two_digits(number: float) -> float:
+    """Round to two significant digits, so that the recorded settings are easy to read."""
+    return float(f"{number:.2g}")
+
+
 def _split_at_commas(value: Any) -> Any:
     """Read the text `upos,ner` or `[upos, ner]` as a list of two names."""
     items = [value] if isinstance(value, str) else value

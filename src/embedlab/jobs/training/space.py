@@ -15,6 +15,7 @@ from optuna.distributions import (
 from embedlab.errors import EmbedlabError
 from embedlab.jobs.training.settings import Range
 from embedlab.jobs.training.task import Changes, Task
+from embedlab.settings import two_digits
 
 Draw = dict[str, Any]
 """A trial's values as Optuna holds them. A choice is JSON text, since it may be a list."""
@@ -55,14 +56,15 @@ class SearchSpace:
     def changes(self, draw: Draw) -> Changes:
         """Return a draw as settings, with two digits where that is in range, for readability."""
         changes = {key: self._value(key, drawn) for key, drawn in draw.items()}
+        named = {key: changes[key] for key in self._named & draw.keys()}
         # The default ranges are multiples of the recipe, which a choice of `model` may change.
         with suppress(EmbedlabError):  # The trial then fails, and says why.
-            recipe = self._task.resolved({key: changes[key] for key in self._named & set(draw)})
+            recipe = self._task.resolved(named) if named else self.defaults
             for key in draw.keys() - self._named:
                 usual, own = self.defaults.get(key), recipe.get(key)
                 if usual and own is not None and own != usual:
                     scaled = changes[key] * own / usual
-                    changes[key] = round(scaled) if isinstance(own, int) else _two_digits(scaled)
+                    changes[key] = round(scaled) if isinstance(own, int) else two_digits(scaled)
         return changes
 
     def _value(self, key: str, drawn: Any) -> Any:
@@ -71,15 +73,11 @@ class SearchSpace:
             return json.loads(drawn)
         low, high = distribution.low, distribution.high
         if isinstance(distribution, FloatDistribution):
-            return min(max(_two_digits(drawn), low), high)
+            return min(max(two_digits(drawn), low), high)
         if key == "dim":  # Complex numbers need an even width.
             unit = 8 if high - low >= 64 else 2
             return unit * min(max(round(drawn / unit), math.ceil(low / unit)), high // unit)
         return drawn
-
-
-def _two_digits(number: float) -> float:
-    return float(f"{number:.2g}")
 
 
 def _numbers(bounds: Range, *, is_whole: bool) -> BaseDistribution:

@@ -15,6 +15,7 @@ from embedlab.kge.models.comparators import Dot
 from embedlab.kge.settings import ResolvedSettings, TrainSettings
 from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
 from embedlab.kge.training.warm_start import learning_rate_factor
+from embedlab.settings import two_digits
 
 
 def resolve_settings(
@@ -48,8 +49,8 @@ def cold_start_learning_rates(settings: ResolvedSettings) -> tuple[float, float]
     """Return the default learning rates of entities and of relations, without a warm start."""
     defaults = _defaults_of(settings.model)
     angle_factor = _angle_factor(settings.model, defaults, settings.dim, settings.margin)
-    learning_rate = _two_digits(defaults.learning_rate * angle_factor)
-    return learning_rate, _two_digits(learning_rate * defaults.relation_rate_factor)
+    learning_rate = two_digits(defaults.learning_rate * angle_factor)
+    return learning_rate, two_digits(learning_rate * defaults.relation_rate_factor)
 
 
 def _with_shape_of(earlier: TrainedModel, settings: TrainSettings) -> TrainSettings:
@@ -81,7 +82,7 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float) -> dict[s
     learning_rate = settings.learning_rate
     if learning_rate is None:
         angle_factor = _angle_factor(settings.model, defaults, dim, margin)
-        learning_rate = _two_digits(rate_factor * defaults.learning_rate * angle_factor)
+        learning_rate = two_digits(rate_factor * defaults.learning_rate * angle_factor)
     # The fewer triples there are for each entity, the sooner the model overfits.
     regularisation = defaults.regularisation_factor * min(0.2 * entities / triples, 0.1)
 
@@ -96,9 +97,9 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float) -> dict[s
         "chunk_size": 64,
         "margin": margin,
         "learning_rate": learning_rate,
-        "relation_learning_rate": _two_digits(learning_rate * defaults.relation_rate_factor),
+        "relation_learning_rate": two_digits(learning_rate * defaults.relation_rate_factor),
         "regulariser": "n3",
-        "regularisation": _two_digits(regularisation) if softmax else 0.0,
+        "regularisation": two_digits(regularisation) if softmax else 0.0,
         "dropout": 0.0,
         "averaging": 0.3,
     }
@@ -125,8 +126,3 @@ def _angle_factor(name: str, defaults: Defaults, dim: int, margin: float) -> flo
 
 def _clip(number: int, low: int, high: int) -> int:
     return min(max(number, low), high)
-
-
-def _two_digits(number: float) -> float:
-    """Round to two significant digits, so that the recorded settings are easy to read."""
-    return float(f"{number:.2g}")

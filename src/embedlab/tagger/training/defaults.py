@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from embedlab.errors import EmbedlabError
+from embedlab.settings import two_digits
 from embedlab.tagger.data.corpus import Corpus
 from embedlab.tagger.data.example import Example
 from embedlab.tagger.data.formats.unmarked_entities import lacks_outside
@@ -70,7 +71,7 @@ def _encoder_recipe(config: Any, layers: list[Layer], sentences: int) -> dict[st
     rate = 1e-4 * (768 / config.hidden_size) * (6 / config.num_hidden_layers) ** 0.5
     return _WITH_ENCODER | {
         "epochs": max(epochs, 2 * least) if "parse" in layers else epochs,
-        "encoder_learning_rate": float(f"{rate:.2g}"),
+        "encoder_learning_rate": two_digits(rate),
         "frozen_layers": config.num_hidden_layers // 3,
     }
 

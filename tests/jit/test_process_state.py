@@ -60,6 +60,18 @@ def test_a_forked_child_computes_what_its_parent_does(library):
     run(FORKING, library, OMP_NUM_THREADS="2", MKL_NUM_THREADS="2", NUMBA_NUM_THREADS="2")
 
 
+def test_a_cached_kernel_starts_the_threads_that_it_needs():
+    code = """
+import torch
+from embedlab import EmbeddingTable
+table = EmbeddingTable(torch.ones(1, 2))
+table.update([torch.tensor([0])] * 2, [torch.ones(1, 2)] * 2, 0.5)
+print(table.weights.tolist())
+"""
+    exec(code)  # This fills the cache, in a process that has loaded other kernels.
+    assert run(code).stdout == "[[0.5, 0.5]]\n"
+
+
 def test_kernels_run_with_no_folder_for_their_cache(tmp_path):
     code = """
 import logging

@@ -30,7 +30,6 @@ from embedlab.kge.training.sampling import Sampler
 from embedlab.numeric import memmap, tensors
 from embedlab.numeric.memmap import scratch_array
 from embedlab.settings import SEPARATORS
-from embedlab.training.distributed.group import Group
 from tests.kge.graphs import facts, random_graph, random_model, write_shop
 
 GRAPH = random_graph(entities=50, relations=5, triples=700, weighted=True)
@@ -137,25 +136,17 @@ def test_passes_over_a_file_keep_little_of_it_in_memory(tmp_path):
 
 
 @pytest.mark.parametrize("by_relation", [False, True])
-@pytest.mark.parametrize("ranks", [1, 3])
-def test_each_example_is_sampled_once_over_all_parts_and_ranks(monkeypatch, by_relation, ranks):
+def test_each_example_is_sampled_once_over_all_parts(monkeypatch, by_relation):
     monkeypatch.setattr(shuffling, "PART_TRIPLES", 100)
     settings = TrainSettings(dim=2, batch_size=8, chunk_size=4, loss="margin", reciprocal=True)
-    seen, steps = Counter(), Counter()
-    for rank in range(ranks):
-        options = {"by_relation": by_relation, "group": Group(rank, ranks)}
-        sampler = Sampler(GRAPH, resolve_settings(settings, GRAPH), **options)
-        for batch in (b for s in range(sampler.batch_groups) for b in sampler.batches(2, s)):
-            parts = np.broadcast_arrays(
-                batch.anchors, batch.relations, batch.answers, batch.weights
-            )
-            seen.update(map(tuple, np.stack(parts, -1)[batch.weights > 0].tolist()))
-            steps[rank] += 1
-            assert (batch.negatives % ranks == rank).all() and batch.negatives.max() < 50
+    sampler = Sampler(GRAPH, resolve_settings(settings, GRAPH), by_relation=by_relation)
+    seen = Counter()
+    for batch in (b for s in range(sampler.batch_groups) for b in sampler.draw(2, s).batches()):
+        parts = np.broadcast_arrays(batch.anchors, batch.relations, batch.answers, batch.weights)
+        seen.update(map(tuple, np.stack(parts, -1)[batch.weights > 0].tolist()))
     weights = np.float32(GRAPH.triple_weights / gmean(np.float64(GRAPH.triple_weights)))
     forward = np.column_stack([GRAPH.train, weights]).tolist()
     assert seen == Counter([*map(tuple, forward), *((t, r + 5, h, w) for h, r, t, w in forward)])
-    assert len(set(steps.values())) == 1
 
 
 def test_a_table_and_its_copies_in_files_train_to_the_same_weights(monkeypatch, tmp_path):

@@ -23,6 +23,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # These are all of LLVM's fast-math flags except "assume no NaN" and "assume no infinity". Leaving
 # those out means that a diverged training still produces a NaN that we can detect.
 _FAST_MATH = {"reassoc", "contract", "arcp", "afn", "nsz"}
+_OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy"}
+_ONLY_FOR_KERNELS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+"""These leave out the entry points for Python and for C, which take long to compile."""
 
 make_forks_safe()
 
@@ -37,12 +40,20 @@ def threaded_kernel(function: Function) -> Function:
     return _compile(function, parallel=True)
 
 
+def inner_kernel(function: Function) -> Function:
+    """Compile `function` as a helper that only kernels call, and that allocates no memory.
+
+    It counts no references to arrays. Threads that share an array would contend for its count.
+    """
+    return cast(Function, numba.njit(_nrt=False, **_OPTIONS, **_ONLY_FOR_KERNELS)(function))
+
+
 def inline_kernel(function: Function) -> Function:
-    """Compile `function` as a helper that is inlined into the kernels that call it.
+    """Compile `function` like `inner_kernel`, and inline it into the kernels that call it.
 
     Use this for code in an inner loop, because LLVM cannot vectorise a loop that contains a call.
     """
-    compiler = numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy", _nrt=False)
+    compiler = numba.njit(forceinline=True, _nrt=False, **_OPTIONS, **_ONLY_FOR_KERNELS)
     return cast(Function, compiler(function))
 
 
@@ -62,14 +73,15 @@ def _compile(function: Function, *, parallel: bool) -> Function:
     loops_only = numba.core.cpu_options.ParallelOptions(False)
     loops_only.enabled = loops_only.prange = parallel
     return compile_cached(
-        function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", parallel=loops_only
+        function, nogil=True, no_cfunc_wrapper=True, parallel=loops_only, **_OPTIONS
     )
 
 
 @cache
 def _kernels_digest(folder: Path) -> str:
     """Return a hash of the kernel sources in `folder` and of the helpers that they inline."""
-    shared = (Path(__file__).with_name(f"{name}.py") for name in ("compiler", "prefetch", "simd"))
+    here = Path(__file__).parent
+    shared = [*sorted(here.glob("*.py")), here.parent / "training" / "adagrad_kernels.py"]
     paths = [*sorted(folder.glob("*.py")), *shared]
     sources = (path.read_bytes() for path in paths)
     kernels = (source for source in sources if b"numba" in source or b"embedlab.jit" in source)

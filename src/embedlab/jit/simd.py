@@ -65,6 +65,13 @@ class Vector:
         flipped = builder.xor(builder.bitcast(self.value, _INTEGERS), signs)
         return Vector(builder, builder.bitcast(flipped, _VECTOR))
 
+    def total(self) -> "Vector":
+        """Return the sum of the lanes, as a vector of one lane."""
+        lanes = self.value.type.count
+        if lanes == 1:
+            return self
+        return (self.pick(range(lanes // 2)) + self.pick(range(lanes // 2, lanes))).total()
+
     def pick(self, lanes: Iterable[int], then: "Vector | None" = None) -> "Vector":
         """Return a vector of the given `lanes`, as LLVM's `shufflevector` does.
 
@@ -86,22 +93,14 @@ class Vector:
         return Vector(self.builder, self.builder.call(function, [self.value], fastmath=_FAST_MATH))
 
 
-def sum_each(vectors: Sequence[Vector]) -> Vector:
-    """Return a vector whose lane i is the horizontal sum of `vectors[i]`.
-
-    The number of vectors must be a power of two.
-    """
-    wanted = len(vectors)
-    # Each round adds neighbouring lanes, which halves the total number of lanes.
-    while vectors[0].value.type.count * len(vectors) > wanted:
-        lanes = vectors[0].value.type.count
-        if len(vectors) == 1:
-            vectors = [vectors[0].pick(range(0, lanes, 2)) + vectors[0].pick(range(1, lanes, 2))]
-        else:
-            even, odd = range(0, 2 * lanes, 2), range(1, 2 * lanes, 2)
-            pairs = zip(vectors[::2], vectors[1::2], strict=True)
-            vectors = [a.pick(even, b) + a.pick(odd, b) for a, b in pairs]
-    return vectors[0]
+def transpose(vectors: Sequence[Vector]) -> Sequence[Vector]:
+    """Transpose a square block, given as `LANES` vectors."""
+    even, odd = range(0, 2 * LANES, 2), range(1, 2 * LANES, 2)
+    # Each round moves one bit of a value's lane number into its vector's number.
+    for _ in range(LANES.bit_length() - 1):
+        pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+        vectors = [a.pick(lanes, b) for lanes in (even, odd) for a, b in pairs]
+    return vectors
 
 
 class Register:
@@ -143,16 +142,17 @@ class PairSum:
 
 
 class Matrix:
-    """A two-dimensional float32 array inside a kernel, accessed without bounds checks.
+    """A float32 array inside a kernel, accessed without bounds checks.
 
     The methods address the element [row + down, column + right]. `row` and `column` are LLVM values
-    that are known at run time, and `down` and `right` are Python constants.
+    that are known at run time, and `down` and `right` are Python constants. For an array of one
+    dimension, `row` is None.
     """
 
     def __init__(self, context: Any, builder: Any, numba_type: Any, value: Any) -> None:
         self._context, self._builder, self._numba_type = context, builder, numba_type
         self._array = context.make_array(numba_type)(context, builder, value)
-        self.width = builder.extract_value(self._array.shape, 1)
+        self.width = builder.extract_value(self._array.shape, numba_type.ndim - 1)
 
     def load(self, row: Any, column: Any, down: int, right: int) -> Vector:
         """Load `LANES` consecutive values of a row."""
@@ -171,7 +171,9 @@ class Matrix:
 
     def _pointer(self, row: Any, column: Any, down: int, right: int, pointee: Any) -> Any:
         builder = self._builder
-        index = [builder.add(row, row.type(down)), builder.add(column, column.type(right))]
+        index = [builder.add(column, column.type(right))]
+        if row is not None:
+            index.insert(0, builder.add(row, row.type(down)))
         pointer = cgutils.get_item_pointer(
             self._context, builder, self._numba_type, self._array, index
         )

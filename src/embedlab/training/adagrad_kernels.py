@@ -1,10 +1,13 @@
 """The compiled version of `EmbeddingTable.update`: sparse, row-wise Adagrad."""
 
-import numpy as np
-from numba import prange
+from typing import NamedTuple
 
-from embedlab.jit.compiler import Floats, Ids, inline_kernel, kernel, threaded_kernel
+import numpy as np
+from numpy.typing import NDArray
+
+from embedlab.jit.compiler import Floats, Ids, inline_kernel, inner_kernel, kernel
 from embedlab.jit.prefetch import AHEAD, prefetch_row
+from embedlab.jit.threads import in_parallel
 
 EPSILON = 1e-10
 """This is added to Adagrad's denominator, to avoid dividing by zero."""
@@ -12,80 +15,78 @@ _PARTITIONS = 16
 """The rows of an update are split into this many parts, which run in parallel."""
 
 
-@threaded_kernel
-def adagrad(
-    weights: Floats,
-    state: Floats,
+class Table(NamedTuple):
+    """An `EmbeddingTable` and its learning rate, as a kernel takes them."""
+
+    weights: Floats
+    """The embeddings [rows, dim]."""
+    state: Floats
+    """Adagrad's accumulator [rows]."""
+    learning_rate: float
+    rate_factors: Floats
+    """This is empty, or [rows] and multiplies each row's learning rate."""
+
+
+@kernel
+def adagrad(table: Table, ids: Ids, gradients: tuple[Floats, ...]) -> None:
+    """Apply one Adagrad step to the rows `ids` [n] of `table`.
+
+    `gradients` holds matrices [..., dim] with n rows in all.
+    """
+    is_first, next_repeat = _chain_repeats(ids, len(table.weights))
+    totals = np.empty((_PARTITIONS, table.weights.shape[1]), np.float32)
+    # Each row belongs to one partition and is summed in order, so threads never change the result.
+    in_parallel(_update_rows, _PARTITIONS, (table, ids, gradients, is_first, next_repeat, totals))
+
+
+@inner_kernel
+def _update_rows(
+    partition: int,
+    table: Table,
     ids: Ids,
     gradients: tuple[Floats, ...],
-    learning_rate: float,
-    rate_factors: Floats,
+    is_first: NDArray[np.bool_],
+    next_repeat: Ids,
+    totals: Floats,
 ) -> None:
-    """Apply one Adagrad step to `weights` [rows, dim] and its accumulator `state` [rows].
+    """Update the rows that first occur in one partition. `totals[partition]` is scratch space.
 
-    `gradients` holds matrices [..., dim] with n rows in all, and `ids` [n] gives the table row for
-    each. `rate_factors` is empty, or [rows] and multiplies each row's learning rate.
+    A partition is the same slice of every matrix, which the same thread has probably just written.
     """
-    firsts, next_repeat = _chain_repeats(ids, len(weights))
-    # Each row belongs to one partition and is summed in order, so threads never change the result.
-    for partition in prange(_PARTITIONS):
-        own_firsts = firsts[
-            partition * len(firsts) // _PARTITIONS : (partition + 1) * len(firsts) // _PARTITIONS
-        ]
-        total = np.empty(weights.shape[1], np.float32)
-        _update_rows(
-            weights,
-            state,
-            ids,
-            gradients,
-            learning_rate,
-            rate_factors,
-            own_firsts,
-            next_repeat,
-            total,
-        )
+    offset, total = 0, totals[partition]
+    for matrix in gradients:
+        stop = offset + (partition + 1) * len(matrix) // _PARTITIONS
+        for first in range(offset + partition * len(matrix) // _PARTITIONS, stop):
+            prefetch_row(table.weights, ids[min(first + AHEAD, stop - 1)])
+            if not is_first[first]:
+                continue
+            gradient, position = matrix[first - offset], next_repeat[first]
+            if position >= 0:
+                for d in range(len(total)):
+                    total[d] = gradient[d]
+                gradient = total
+            while position >= 0:
+                part, row = _locate(gradients, position)
+                repeat, position = gradients[part][row], next_repeat[position]
+                for d in range(len(total)):
+                    total[d] += repeat[d]
+            _update_row(table, ids[first], gradient)
+        offset += len(matrix)
 
 
 @inline_kernel
-def _update_rows(
-    weights: Floats,
-    state: Floats,
-    ids: Ids,
-    gradients: tuple[Floats, ...],
-    learning_rate: float,
-    rate_factors: Floats,
-    firsts: Ids,
-    next_repeat: Ids,
-    total: Floats,
-) -> None:
-    """Update the rows whose ids first occur at `firsts`, using `total` [dim] as scratch space."""
-    dim = len(total)
-    for index, first in enumerate(firsts):
-        if index + AHEAD < len(firsts):
-            prefetch_row(weights, ids[firsts[index + AHEAD]])
-        part, offset = _locate(gradients, first)
-        gradient, position = gradients[part][offset], next_repeat[first]
-        if position >= 0:
-            for d in range(dim):
-                total[d] = gradient[d]
-            gradient = total
-        while position >= 0:
-            part, offset = _locate(gradients, position)
-            repeat, position = gradients[part][offset], next_repeat[position]
-            for d in range(dim):
-                total[d] += repeat[d]
-        squares = np.float32(0)
-        for d in range(dim):
-            squares += gradient[d] * gradient[d]
-        row = ids[first]
-        # A local copy: under Hogwild another process may overwrite the shared one.
-        accumulated = state[row] + squares / np.float32(dim)
-        state[row] = accumulated
-        rate = np.float32(learning_rate) / (np.sqrt(accumulated) + np.float32(EPSILON))
-        if len(rate_factors):
-            rate *= rate_factors[row]
-        for d in range(dim):
-            weights[row, d] -= rate * gradient[d]
+def _update_row(table: Table, row: int, gradient: Floats) -> None:
+    squares = np.float32(0)
+    for d in range(len(gradient)):
+        squares += gradient[d] * gradient[d]
+    # A local copy: under Hogwild another process may overwrite the shared one.
+    accumulated = table.state[row] + squares / np.float32(len(gradient))
+    table.state[row] = accumulated
+    rate = np.float32(table.learning_rate) / (np.sqrt(accumulated) + np.float32(EPSILON))
+    if len(table.rate_factors):
+        rate *= table.rate_factors[row]
+    for d in range(len(gradient)):
+        table.weights[row, d] -= rate * gradient[d]
 
 
 @kernel
@@ -109,29 +110,26 @@ def _locate(gradients: tuple[Floats, ...], position: int) -> tuple[int, int]:
 
 
 @kernel
-def _chain_repeats(ids: Ids, rows: int) -> tuple[Ids, Ids]:
+def _chain_repeats(ids: Ids, rows: int) -> tuple[NDArray[np.bool_], Ids]:
     """Link the repeats of each id, so that their gradients can be summed without sorting.
 
-    Returns the first position of each distinct id, and for each position the next one with the same
-    id, or -1.
+    For each position, returns whether its id occurs there first, and its next position or -1.
     """
     size = 16
     while size < 4 * len(ids):
         size *= 2
-    latest = np.full(size, -1, np.int32)  # a hash table from an id to its latest position
-    next_repeat = np.full(len(ids), -1, np.int64)
-    firsts = np.empty(len(ids), np.int64)
-    distinct = 0
+    latest = np.empty(size, np.int32)  # a hash table from an id to its latest position
+    is_first, next_repeat = np.empty(len(ids), np.bool_), np.empty(len(ids), np.int64)
+    for slot in range(size):
+        latest[slot] = -1
     for position, row in enumerate(ids):
         if not 0 <= row < rows:
             raise IndexError("an id is outside the table")
         slot = (row * 2654435761 >> 8) & (size - 1)
         while latest[slot] >= 0 and ids[latest[slot]] != row:
             slot = (slot + 1) & (size - 1)
-        if latest[slot] < 0:
-            firsts[distinct] = position
-            distinct += 1
-        else:
+        is_first[position], next_repeat[position] = latest[slot] < 0, -1
+        if latest[slot] >= 0:
             next_repeat[latest[slot]] = position
         latest[slot] = position
-    return firsts[:distinct], next_repeat
+    return is_first, next_repeat

@@ -77,16 +77,12 @@ class EmbeddingTable:
         self._check_tensors()
         self._check_gradients(ids, gradients)
         id_tensors = [part if isinstance(part, Tensor) else torch.from_numpy(part) for part in ids]
-        factors = self.rate_factors
         if self._compiled:
-            adagrad_kernels.adagrad(
-                self.weights.numpy(),
-                self.state.numpy(),
-                np.concatenate([part.cpu().numpy().ravel() for part in id_tensors], dtype=np.int64),
-                tuple(map(as_matrix, gradients)),
-                float(learning_rate),
-                _NO_FACTORS if factors is None else factors.numpy(),
+            flat = np.concatenate(
+                [part.cpu().numpy().ravel() for part in id_tensors], dtype=np.int64
             )
+            matrices = tuple(map(as_matrix, gradients))
+            adagrad_kernels.adagrad(self.for_kernel(learning_rate), flat, matrices)
             return
         all_ids = torch.cat([part.reshape(-1).to(self.weights.device) for part in id_tensors])
         rows, positions = all_ids.unique(return_inverse=True)
@@ -96,9 +92,15 @@ class EmbeddingTable:
         state = self.state[rows] + summed.square().mean(dim=1)
         self.state[rows] = state
         rates = -learning_rate / (state.sqrt().float() + EPSILON)
-        if factors is not None:
-            rates *= factors[rows]
+        if self.rate_factors is not None:
+            rates *= self.rate_factors[rows]
         self.weights.index_add_(0, rows, summed * rates[:, None])
+
+    def for_kernel(self, learning_rate: float) -> adagrad_kernels.Table:
+        """Return views of a table on the CPU, for a kernel that updates it."""
+        factors = _NO_FACTORS if self.rate_factors is None else self.rate_factors.numpy()
+        weights, state = self.weights.numpy(), self.state.numpy()
+        return adagrad_kernels.Table(weights, state, float(learning_rate), factors)
 
     def sum_gradients(
         self, positions: Sequence[Ids], gradients: Sequence[Tensor], rows: int

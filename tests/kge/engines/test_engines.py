@@ -11,7 +11,7 @@ from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.settings import TrainSettings
 from embedlab.kge.training.recipes import resolve_settings
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.step import Trainer
+from embedlab.kge.training.step import GroupTrainer
 from tests.kge.graphs import VARIANTS, random_graph
 
 pytestmark = pytest.mark.usefixtures("two_threads")
@@ -38,23 +38,19 @@ def trainers(**chosen):
         table.uniform_(-0.5, 0.5, generator=generator)
     sampler = Sampler(GRAPH, settings, by_relation=model.by_relation)
     pair = [
-        Trainer(
+        GroupTrainer(
             weights.with_tensors(*map(torch.clone, weights.tensors().values())),
             sampler,
             settings.model_copy(update={"engine": engine}),
         )
         for engine in ("compiled", "reference")
     ]
-    batches = list(sampler.batches(1, 0))
+    batches = list(sampler.draw(1, 0).batches())
     return *pair, [*batches[:2], batches[-1]]
 
 
 def gradients_of(trainer, batch):
-    engine, weights = trainer.engine, trainer.weights
-    anchors = engine.look_up("anchors", weights.entities, batch.anchors)
-    relations = engine.look_up("relations", weights.relations, batch.relations)
-    queries = engine.build_queries(batch, anchors, relations)
-    return engine.loss_and_gradients(batch, queries, weights.entities, trainer.objective)
+    return trainer.engine.gradients(batch, trainer.weights.entities, trainer.objective)
 
 
 def assert_same_steps(compiled, reference, batches):
@@ -90,6 +86,30 @@ def test_gradients_and_updates_agree(model, norm, loss):
 def test_regularised_steps_agree(model, regulariser, dropout):
     chosen = {"regulariser": regulariser, "regularisation": 0.2, "dropout": dropout}
     assert_same_steps(*trainers(model=model, reciprocal=False, **chosen))
+
+
+@pytest.mark.parametrize("model", ["complex", "distmult", "transe"])
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {"regularisation": 0.1, "dropout": 0.2},
+        {"reciprocal": False, "negatives": 90},
+        {"loss": "adversarial", "dropout": 0.2},
+        # These sizes span several blocks of each matrix product, and leave a short last batch.
+        {"dim": 530, "batch_size": 600, "negatives": 300, "loss": "logistic", "chunk_size": 300},
+    ],
+)
+def test_a_compiled_group_takes_the_reference_engines_steps(model, chosen):
+    compiled, reference, _ = trainers(model=model, **chosen)
+    results = []
+    for trainer in (compiled, reference):
+        for sums in trainer.state.values():
+            sums.fill_(0.01)
+        results.append([work for epoch in (1, 2) for work in trainer.train(epoch, [0])])
+    np.testing.assert_allclose(*results, rtol=1e-4)
+    torch.testing.assert_close(
+        compiled.weights.tensors(), reference.weights.tensors(), rtol=0, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("model", "norm"), VARIANTS)

@@ -2,6 +2,7 @@
 
 import math
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -11,6 +12,7 @@ from embedlab.kge.models.losses import Loss, LossKind, Penalty, loss_of_rows, pe
 
 pytestmark = pytest.mark.usefixtures("two_threads")
 
+call_loss_of_row = numba.njit(lambda *given: loss_of_row(*given))  # Only kernels can call it.
 P, A, B = 1.0, 0.5, -2.0
 
 
@@ -43,7 +45,7 @@ def test_the_kernel_holds_for_scores_of_any_size(kind, size):
     exact = torch.tensor(scores, dtype=torch.float64, requires_grad=True)
     expected = loss_of_rows(loss, exact[0], exact[1:])
     expected.backward()
-    value, gradient = loss_of_row(loss, scores[0], scores[1:], np.float32(1))
+    value, gradient = call_loss_of_row(loss, scores[0], scores[1:], np.float32(1))
     assert value == pytest.approx(expected.item(), rel=1e-5)
     np.testing.assert_allclose([gradient, *scores[1:]], exact.grad, rtol=1e-4, atol=1e-7)
 

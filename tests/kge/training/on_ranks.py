@@ -21,6 +21,7 @@ ROWS, DIM = 50, 4
 SETTINGS = {
     "complex": {"model": "complex", "checkpoint_seconds": 0, "batch_size": 32, "epochs": 4},
     "transh": {"model": "transh", "table": "file"},
+    "distmult": {"model": "distmult", "loss": "logistic", "chunk_size": 8, "dropout": 0.1},
     "protate": {"model": "protate", "loss": "adversarial"},
 }
 

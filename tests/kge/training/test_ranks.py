@@ -7,7 +7,6 @@ import time
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 import torch
@@ -50,7 +49,7 @@ def check_model(model, graph, found):
     assert alone["test/mrr"] > 0.2  # chance is .04
 
 
-def test_three_ranks_act_as_one(three, caplog, monkeypatch):
+def test_three_ranks_act_as_one(three, caplog):
     """This is a single test, so that the ranks start only once when tests run in parallel."""
     folder, graph, found = three
     check_steps(found)
@@ -60,14 +59,21 @@ def test_three_ranks_act_as_one(three, caplog, monkeypatch):
         assert torch.equal(own["resumed"]["entities"], own["complex"]["entities"])
     assert found[0]["complex"]["metrics"]["train/sent_bytes_per_triple"] > 0
 
-    # One process finishes the last epoch from their checkpoint, with steps that move nothing.
-    monkeypatch.setattr(EmbeddingTable, "update", lambda *_: None)
-    settings = on_ranks.settings_of("complex")
+    # A step does not depend on the number of ranks, so only rounding tells the models apart.
+    # pRotatE's gradient jumps, which makes rounding errors grow.
+    for name in on_ranks.SETTINGS.keys() - {"protate"}:
+        assert_alike(train(graph, on_ranks.settings_of(name)), load(folder / name))
     with caplog.at_level("INFO", "embedlab"):
-        alone = train(graph, settings, checkpoints=folder / "complex_state")
+        resumed = train(
+            graph, on_ranks.settings_of("complex"), checkpoints=folder / "complex_state"
+        )
     assert "Resuming within epoch 4" in caplog.text
-    theirs = load(folder / "complex").weights.entities
-    assert np.corrcoef(alone.weights.entities.ravel(), theirs.ravel())[0, 1] > 0.95
+    assert_alike(resumed, load(folder / "complex"))
+
+
+def assert_alike(model, other):
+    difference = model.weights.entities - other.weights.entities
+    assert difference.norm() < 0.02 * other.weights.entities.norm()
 
 
 def started(function, *arguments):

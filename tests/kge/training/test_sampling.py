@@ -22,7 +22,7 @@ def batches(epochs, by_relation=False, **settings):
     )
     sampler = Sampler(GRAPH, resolved, by_relation=by_relation)
     groups = product(epochs, range(sampler.batch_groups))
-    return [batch for epoch, group in groups for batch in sampler.batches(epoch, group)]
+    return [batch for epoch, group in groups for batch in sampler.draw(epoch, group).batches()]
 
 
 @pytest.mark.parametrize("by_relation", [False, True])

@@ -7,17 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from embedlab.kge.models.losses import Loss, Penalty
+from embedlab.kge.models.losses import Objective
 from embedlab.kge.models.weights import Weights
-from embedlab.kge.training.sampling import Batch
-
-
-class Objective(NamedTuple):
-    """What training minimises: a loss, plus a regulariser for each kind of embedding."""
-
-    loss: Loss
-    entity_penalty: Penalty
-    relation_penalty: Penalty
+from embedlab.kge.training.batches import Batch
 
 
 class Queries(NamedTuple):
@@ -60,6 +52,19 @@ class Engine(ABC):
         self.weights, self.model = weights, weights.model
         self.device = weights.relations.device
 
+    def gradients(self, batch: Batch, entity_table: Tensor, objective: Objective) -> Gradients:
+        """Return the loss and the gradients of a batch, whose entity ids index `entity_table`.
+
+        The result is valid until the next call.
+        """
+        # Look up the embeddings of each example's known entity and its relation.
+        anchors = self.look_up("anchors", entity_table, batch.anchors)
+        relations = self.look_up("relations", self.weights.relations, batch.relations)
+        # The model combines them into a query vector, such as h + r for TransE.
+        queries = self.build_queries(batch, anchors, relations)
+        # Compare each query with its answer and its negatives, and backpropagate.
+        return self.loss_and_gradients(batch, queries, entity_table, objective)
+
     @abstractmethod
     def look_up(self, name: str, table: Tensor, ids: NDArray[Any]) -> Tensor:
         """Copy the rows `ids` [...] of `table` to a tensor [..., dim] that requires gradients.
@@ -76,10 +81,7 @@ class Engine(ABC):
     def loss_and_gradients(
         self, batch: Batch, queries: Queries, entity_table: Tensor, objective: Objective
     ) -> Gradients:
-        """Score each query against its answer and its negatives, and backpropagate the loss.
-
-        The batch's entity ids index `entity_table`. The result is valid until the next call.
-        """
+        """Score each query against its answer and its negatives, and backpropagate the loss."""
 
     @abstractmethod
     def similarities(self, candidates: Tensor, queries: Tensor) -> Tensor:

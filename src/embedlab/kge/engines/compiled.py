@@ -1,48 +1,53 @@
 """The compiled engine, which is the default on a CPU."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from embedlab.jit.compiler import Floats, Ids, match_threads
-from embedlab.kge.engines.base import Engine, Gradients, Objective, Queries
-from embedlab.kge.engines.kernels import losses, ranking, training
+from embedlab.kge.engines.base import Engine, Gradients, Queries
+from embedlab.kge.engines.kernels import groups, losses, ranking, training
 from embedlab.kge.engines.kernels.complex_numbers import FusedProduct
-from embedlab.kge.models.base import overrides
+from embedlab.kge.engines.kernels.queries import QueryId
+from embedlab.kge.engines.kernels.scores import Scoring, Space
+from embedlab.kge.engines.kernels.training import Rows, Step
+from embedlab.kge.models.base import Side, overrides
 from embedlab.kge.models.comparators import Comparator
 from embedlab.kge.models.complex_numbers import compiled_product
-from embedlab.kge.models.losses import Penalty
+from embedlab.kge.models.losses import Objective, Penalty
 from embedlab.kge.models.weights import Weights
-from embedlab.kge.training.sampling import Batch
+from embedlab.kge.models.zoo.complex import ComplEx
+from embedlab.kge.models.zoo.distmult import DistMult
+from embedlab.kge.models.zoo.transe import TransE
+from embedlab.kge.training.batches import Batch, BatchGroup
 from embedlab.numeric.tensors import as_matrix
+from embedlab.training.adagrad_kernels import Table
 
-_NO_CORRECTIONS, _NO_COLUMNS = np.empty(0, np.float32), np.empty((0, 2), np.int64)
-
-
-class _Candidates(NamedTuple):
-    """Where the kernel finds a batch's answers and negatives: two tables, and ids into them."""
-
-    answer_table: Floats
-    answer_ids: Ids
-    negative_table: Floats
-    negative_ids: Ids
+_QUERY_IDS = {DistMult: QueryId.PRODUCT, ComplEx: QueryId.COMPLEX_PRODUCT, TransE: QueryId.SUM}
+"""The models whose queries the kernel makes itself. A subclass may differ, so it is not one."""
 
 
-class _KernelResult(NamedTuple):
-    """The loss without the regulariser, and its gradients for the kernel's inputs."""
+class _Lookup(NamedTuple):
+    """Where the kernel finds some embeddings: a table, and ids [chunks, n] into it."""
 
-    loss: float
-    scale: float
-    queries: Tensor
-    answers: Tensor
-    negatives: Tensor
+    table: Floats
+    ids: Ids
+
+    @classmethod
+    def of_rows(cls, rows: Tensor) -> "_Lookup":
+        """Present `rows` [chunks, n, width] as a table."""
+        table = as_matrix(rows)
+        return cls(table, np.arange(len(table)).reshape(rows.shape[:-1]))
 
 
 class CompiledEngine(Engine):
-    """Runs the model's own code in PyTorch, and the comparator and the loss in Numba."""
+    """Runs the comparator and the loss in Numba, and the simplest models' queries too.
+
+    Any other model makes its queries with its own code, in PyTorch.
+    """
 
     name = "compiled"
 
@@ -50,12 +55,38 @@ class CompiledEngine(Engine):
         super().__init__(weights)
         comparator = self.model.comparator
         self._kernel_id = int(comparator.kernel_id or 0)
+        self._query_id = _QUERY_IDS.get(type(self.model), QueryId.GIVEN)
+        self.builds_queries = self._query_id != QueryId.GIVEN
+        """Whether the kernel has the model's `query`, so that a step needs no autograd."""
         self._threads = match_threads()
         # If the model does not transform candidates, the kernel reads them from the table itself.
         self._reads_table_directly = not self.model.projects and not overrides(
             comparator, Comparator.features
         )
         self._buffers: dict[str, Floats] = {}
+        self._spaces: dict[type, tuple[tuple[int, ...], Any]] = {}
+
+    def train_group(
+        self, group: BatchGroup, entities: Table, relations: Table, objective: Objective
+    ) -> float:
+        """Take a step on each batch of `group` in one kernel, and return the summed loss.
+
+        This is only for an engine that `builds_queries`.
+        """
+        shapes = [(batch.anchors.size, *batch.negatives.shape) for batch in group.batches()]
+        n, chunks, m = np.array(shapes).T
+        pieces, width = chunks * self._splits(n, chunks), self.model.dim
+        space = self._space(Space, math.ceil(max(n / pieces)), max(m), width=width)
+        grads = self._buffer("grads", max(3 * n + pieces * m), width)
+        return groups.train(
+            group, entities, relations, self._scoring(), objective, space, pieces, grads
+        )
+
+    def gradients(self, batch: Batch, entity_table: Tensor, objective: Objective) -> Gradients:
+        if not self.builds_queries:
+            return super().gradients(batch, entity_table, objective)
+        entities = (_Lookup(entity_table.numpy(), ids) for ids in batch.entity_ids)
+        return self._run_kernel(batch, objective, *entities)
 
     def look_up(self, name: str, table: Tensor, ids: Ids) -> Tensor:
         rows = self._buffer(name, ids.size, table.shape[1])
@@ -74,24 +105,22 @@ class CompiledEngine(Engine):
     ) -> Gradients:
         # The kernel gives the gradients for its own inputs. Autograd then carries them back
         # through the model's code to the embeddings.
-        table = entity_table.numpy()
+        table, given = entity_table.numpy(), _Lookup.of_rows(queries.vectors)
         if self._reads_table_directly:
-            candidates = _Candidates(table, batch.answers.ravel(), table, batch.negatives)
-            result = self._run_kernel(batch, queries.vectors, candidates, objective)
+            candidates = _Lookup(table, batch.answers), _Lookup(table, batch.negatives)
+            result = self._run_kernel(batch, objective, given, *candidates)
             answer_grads, negative_grads = result.answers, result.negatives
             anchor_grads, relation_grads = _backpropagate(
-                [queries.vectors], [result.queries], [queries.anchors, queries.relations]
+                [queries.vectors], [result.anchors], [queries.anchors, queries.relations]
             )
         else:
             answers = self.look_up("answers", entity_table, batch.answers)
             negatives = self.look_up("negatives", entity_table, batch.negatives)
-            projected_answers = self.model.targets(answers, queries.relations)
-            projected_negatives = self.model.targets(negatives, queries.relations)
-            candidates = _as_candidates(projected_answers, projected_negatives)
-            result = self._run_kernel(batch, queries.vectors, candidates, objective)
+            targets = [self.model.targets(rows, queries.relations) for rows in (answers, negatives)]
+            result = self._run_kernel(batch, objective, given, *map(_Lookup.of_rows, targets))
             anchor_grads, relation_grads, answer_grads, negative_grads = _backpropagate(
-                [queries.vectors, projected_answers, projected_negatives],
-                [result.queries, result.answers, result.negatives],
+                [queries.vectors, *targets],
+                list(result.entities),
                 [queries.anchors, queries.relations, answers, negatives],
             )
 
@@ -112,45 +141,74 @@ class CompiledEngine(Engine):
 
     def similarities(self, candidates: Tensor, queries: Tensor) -> Tensor:
         out = self._buffer("similarities", len(candidates), len(queries))
-        ranking.similarities(self._kernel_id, as_matrix(candidates), as_matrix(queries), out)
+        space = self._space(ranking.Space, len(queries), width=queries.shape[1])
+        ranking.similarities(self._kernel_id, as_matrix(candidates), as_matrix(queries), out, space)
         return torch.from_numpy(out)
 
     def count(self, scores: Tensor, true_scores: Tensor) -> Tensor:
-        return torch.from_numpy(ranking.count(scores.numpy(), true_scores.numpy(), self._threads))
+        counts = np.zeros((self._threads, 3, len(true_scores)), np.int32)
+        ranking.count(scores.numpy(), true_scores.numpy(), counts)
+        return torch.from_numpy(counts.sum(axis=0))
 
     def _run_kernel(
-        self, batch: Batch, queries: Tensor, candidates: _Candidates, objective: Objective
-    ) -> _KernelResult:
-        """Compute scores, loss and gradients for `queries` [chunks, n, width] in one kernel."""
-        rows = as_matrix(queries)
-        chunks, negatives = candidates.negative_ids.shape
-        # With fewer chunks than threads, each chunk is split so that every thread has work.
-        splits = min(math.ceil(self._threads / chunks), len(rows) // chunks)
-        query_grads = self._buffer("query_grads", *rows.shape)
-        answer_grads = self._buffer("answer_grads", *rows.shape)
-        negative_grads = self._buffer("negative_grads", chunks * splits, negatives, rows.shape[1])
-        loss, scale_grad = training.loss_and_gradients(
-            training.Scoring(self._kernel_id, self.model.offset, self.weights.scale.item()),
-            objective.loss,
-            rows,
+        self,
+        batch: Batch,
+        objective: Objective,
+        anchors: _Lookup,
+        answers: _Lookup,
+        negatives: _Lookup,
+    ) -> Gradients:
+        """Compute scores, loss and gradients in one kernel.
+
+        Unless it `builds_queries`, `anchors` holds the queries. The regulariser is then left out,
+        and the result's `relations` are not filled in.
+        """
+        n, width = anchors.ids.size, anchors.table.shape[1]
+        chunks, m = negatives.ids.shape
+        splits = int(self._splits(n, chunks))
+        example_grads = self._buffer("example_grads", 3, n, width)
+        negative_grads = self._buffer("negative_grads", chunks * splits * m, width)
+        columns, dropout = batch.query_columns, batch.dropout
+        step = Step(
+            1.0 if batch.side is Side.TAIL else -1.0,
+            Rows(anchors.table, anchors.ids.ravel(), example_grads[0]),
+            Rows(self.weights.relations.numpy(), batch.relations.ravel(), example_grads[1]),
+            Rows(answers.table, answers.ids.ravel(), example_grads[2]),
+            Rows(negatives.table, negatives.ids.repeat(splits, axis=0).ravel(), negative_grads),
             batch.weights.ravel(),
-            *candidates,
-            _NO_CORRECTIONS if batch.corrections is None else batch.corrections,
-            _NO_COLUMNS if batch.query_columns is None else batch.query_columns.reshape(-1, 2),
-            query_grads,
-            answer_grads,
-            negative_grads,
+            np.empty(0, np.float32) if batch.corrections is None else batch.corrections,
+            np.empty((0, 2), np.int64) if columns is None else columns.reshape(n, 2),
+            np.empty((0, 0), np.float32) if dropout is None else dropout.reshape(n, -1),
+            totals=np.empty((chunks * splits, 2)),
         )
-        summed_negative_grads = torch.from_numpy(negative_grads[::splits])
+        space = self._space(Space, math.ceil(n / len(step.totals)), m, width=width)
+        training.loss_and_gradients(step, self._scoring(), objective, space)
+        by_split = torch.from_numpy(negative_grads.reshape(chunks, splits, m, width))
+        summed = by_split[:, 0]
         for split in range(1, splits):
-            summed_negative_grads.add_(torch.from_numpy(negative_grads[split::splits]))
-        return _KernelResult(
-            loss,
-            scale_grad,
-            torch.from_numpy(query_grads.reshape(queries.shape)),
-            torch.from_numpy(answer_grads.reshape(queries.shape)),
-            summed_negative_grads,
+            summed.add_(by_split[:, split])
+        anchor_grads, relation_grads, answer_grads = (
+            torch.from_numpy(grads) for grads in example_grads.reshape(3, *anchors.ids.shape, width)
         )
+        loss, scale_grad = step.totals.sum(axis=0).tolist()
+        return Gradients(loss, anchor_grads, answer_grads, summed, relation_grads, scale_grad)
+
+    def _scoring(self) -> Scoring:
+        scale, offset = self.weights.scale.item(), float(self.model.offset)
+        return Scoring(self._query_id.value, self._kernel_id, offset, scale)
+
+    def _splits(self, examples: Ids | int, chunks: Ids | int) -> Ids:
+        """Return into how many pieces to cut each chunk, so that every thread has work."""
+        return np.minimum(-(-self._threads // chunks), examples // chunks)
+
+    def _space(self, kind: Any, *counts: int, width: int) -> Any:
+        """Return a kernel's working memory for at least these numbers of rows. It is reused."""
+        room, space = self._spaces.get(kind, ((0,) * len(counts), None))
+        if any(count > limit for count, limit in zip(counts, room, strict=True)):
+            room = tuple(map(max, counts, room))
+            space = kind.allocate(self._threads, *room, width)
+            self._spaces[kind] = room, space
+        return space
 
     def _buffer(self, name: str, *shape: int) -> Floats:
         """Return an uninitialised array whose memory is reused, and so stays in cache."""
@@ -159,13 +217,6 @@ class CompiledEngine(Engine):
             # PyTorch aligns it to cache lines.
             self._buffers[name] = torch.empty(size, dtype=torch.float32).numpy()
         return self._buffers[name][:size].reshape(shape)
-
-
-def _as_candidates(answers: Tensor, negatives: Tensor) -> _Candidates:
-    """Present `answers` [chunks, n, width] and `negatives` [chunks, m, width] as tables."""
-    answer_table, negative_table = as_matrix(answers), as_matrix(negatives)
-    negative_ids = np.arange(len(negative_table)).reshape(negatives.shape[:-1])
-    return _Candidates(answer_table, np.arange(len(answer_table)), negative_table, negative_ids)
 
 
 def _backpropagate(

@@ -6,9 +6,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from embedlab.kge.engines.base import Engine, Gradients, Objective, Queries
-from embedlab.kge.models.losses import EXCLUDED, loss_of_rows, penalty_of_rows
-from embedlab.kge.training.sampling import Batch
+from embedlab.kge.engines.base import Engine, Gradients, Queries
+from embedlab.kge.models.losses import EXCLUDED, Objective, loss_of_rows, penalty_of_rows
+from embedlab.kge.training.batches import Batch
 
 
 class ReferenceEngine(Engine):

@@ -14,8 +14,9 @@ from embedlab.kge.prediction.scoring import BLOCK_SCORES, split_into_blocks
 from embedlab.kge.settings import ExtendSettings, ResolvedSettings, TrainSettings
 from embedlab.kge.text.vectors import TextVectors
 from embedlab.kge.trained import TrainedModel
+from embedlab.kge.training.batches import Batch
 from embedlab.kge.training.recipes import resolve_settings
-from embedlab.kge.training.sampling import Batch, Sampler
+from embedlab.kge.training.sampling import Sampler
 from embedlab.kge.training.step import Trainer
 from embedlab.numeric.memmap import scratch_array
 from embedlab.numeric.precision import float32_by_default

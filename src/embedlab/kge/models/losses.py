@@ -72,6 +72,14 @@ class Penalty(NamedTuple):
         return cls(strength, power=int(regulariser[1]), moduli=moduli)
 
 
+class Objective(NamedTuple):
+    """What training minimises: a loss, plus a regulariser for each kind of embedding."""
+
+    loss: Loss
+    entity_penalty: Penalty
+    relation_penalty: Penalty
+
+
 def penalty_of_rows(penalty: Penalty, rows: Tensor) -> Tensor:
     """Return the penalty [...] of each embedding [..., dim]."""
     if penalty.moduli:

@@ -21,7 +21,7 @@ from embedlab.jit.compiler import Floats
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.step import Trainer
+from embedlab.kge.training.step import GroupTrainer
 from embedlab.numeric.memmap import WINDOW_BYTES, streamed
 from embedlab.training.distributed.processes import share_of_threads, spawned
 from embedlab.training.loop import Work
@@ -139,7 +139,7 @@ def _run_worker(pipe: Connection) -> None:
         tensors, state = _map_tables(folder)
         entities, relations, scale = tensors.values()
         weights = Weights(model, entities, relations, scale, reciprocal)
-        trainer = Trainer(
+        trainer = GroupTrainer(
             weights, _unpickle_sampler(pickled, folder), settings, rate_factors, state
         )
         trainer.load_kernels()

@@ -48,8 +48,8 @@ class Shuffler:
         self.batch_groups = int(self._groups_per_part.sum())
         self._loaded_part, self._shuffled_for = -1, (0, 0)
 
-    def chunks(self, epoch: int, batch_group: int, rank: int, ranks: int) -> tuple[Triples, Floats]:
-        """Return one rank's examples [chunks, n, 3] for a group of batches, and their weights.
+    def chunks(self, epoch: int, batch_group: int) -> tuple[Triples, Floats]:
+        """Return the examples [chunks, n, 3] of a group of batches, and their weights.
 
         The weights have the shape [chunks, n], and are zero for padding.
         """
@@ -61,10 +61,7 @@ class Shuffler:
             self._load(part)
         if self._shuffled_for != (epoch, part):
             self._shuffle(epoch, part)
-        of_all_ranks = self._chunks[first : first + self._chunks_per_group]
-        chunks = of_all_ranks[rank::ranks]
-        if len(chunks) * ranks < len(of_all_ranks):  # every rank must take every step
-            chunks = np.concatenate([chunks, np.full_like(of_all_ranks[:1], -1)])
+        chunks = self._chunks[first : first + self._chunks_per_group]
         weights = (chunks >= 0).astype(np.float32)
         examples = np.where(chunks >= 0, chunks, chunks[:, :1])
         if self._weights is not None:

@@ -1,7 +1,6 @@
 """One training step: sample, look up, score, loss, update."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -9,12 +8,14 @@ from torch import Tensor
 
 from embedlab.jit.compiler import Floats
 from embedlab.kge.engines import engine_for
-from embedlab.kge.engines.base import Gradients, Objective
-from embedlab.kge.models.losses import Loss, LossKind, Penalty
+from embedlab.kge.engines.base import Gradients
+from embedlab.kge.engines.compiled import CompiledEngine
+from embedlab.kge.models.losses import Loss, LossKind, Objective, Penalty
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
-from embedlab.kge.training.sampling import Batch, Sampler
-from embedlab.kge.training.triple_terms import add_terms
+from embedlab.kge.training.batches import Batch, BatchGroup
+from embedlab.kge.training.sampling import Sampler
+from embedlab.kge.training.triple_terms import add_terms, has_terms
 from embedlab.training.embedding_table import EmbeddingTable
 from embedlab.training.loop import Work
 
@@ -50,25 +51,23 @@ class Trainer:
         """Train on these groups of the epoch's batches, and yield the loss after each group."""
         for batch_group in batch_groups:
             # 1. Sample positive triples, and negatives for them.
-            batches = list(self.sampler.batches(epoch, batch_group))
-            loss = sum(self.step(batch, table) for batch, table in self.with_entities(batches))
-            yield Work(loss, sum(batch.examples for batch in batches))
+            yield self.train_group(self.sampler.draw(epoch, batch_group))
+
+    def train_group(self, group: BatchGroup) -> Work:
+        """Take a step on each batch of `group`."""
+        loss, examples = 0.0, 0
+        for batch, table in self.with_entities(list(group.batches())):
+            loss, examples = loss + self.step(batch, table), examples + batch.examples
+        return Work(loss, examples)
 
     def step(self, batch: Batch, entity_table: Tensor) -> float:
         """Train on one batch, whose entity ids index `entity_table`, and return its summed loss."""
-        # 2. Look up the embeddings of each example's known entity and its relation.
-        anchors = self.engine.look_up("anchors", entity_table, batch.anchors)
-        relations = self.engine.look_up("relations", self.weights.relations, batch.relations)
-
-        # 3. Score: the model combines them into a query vector, such as h + r for TransE.
-        queries = self.engine.build_queries(batch, anchors, relations)
-
-        # 4. Loss: compare each query with its answer and its negatives, and backpropagate. This is
-        # one call because the compiled engine fuses it. `engines/reference.py` spells it out.
-        gradients = self.engine.loss_and_gradients(batch, queries, entity_table, self.objective)
+        # 2. Look up the embeddings, score the examples, and backpropagate their loss. This is one
+        # call because the compiled engine fuses it. `engines/reference.py` spells it out.
+        gradients = self.engine.gradients(batch, entity_table, self.objective)
         batch, gradients = add_terms(self.engine, self.settings, batch, entity_table, gradients)
 
-        # 5. Update only the rows that the batch used.
+        # 3. Update only the rows that the batch used.
         self.update(batch, gradients)
         return gradients.loss
 
@@ -87,10 +86,9 @@ class Trainer:
 
     def load_kernels(self) -> None:
         """Take a step whose examples have zero weight, so that compiling is not timed later."""
-        first = next(self.sampler.batches(epoch=1, batch_group=0))
-        weightless = replace(first, weights=np.zeros_like(first.weights))
-        for batch, table in self.with_entities([weightless]):
-            self.step(batch, table)
+        group = self.sampler.draw(epoch=1, batch_group=0)
+        weights = np.zeros_like(group.weights)
+        self.train_group(group._replace(asks_tails=group.asks_tails[:1], weights=weights))
 
     def _table(self, name: str, rate_factors: Mapping[str, Floats]) -> EmbeddingTable:
         # A table in host memory is updated by the kernel, even if a GPU computes the gradients.
@@ -100,6 +98,21 @@ class Trainer:
         if name in rate_factors:
             table.rate_factors = torch.from_numpy(rate_factors[name]).to(tensor.device)
         return table
+
+
+class GroupTrainer(Trainer):
+    """Hands whole groups of batches to the compiled engine, if it can take every part of a step."""
+
+    def train_group(self, group: BatchGroup) -> Work:
+        engine, settings = self.engine, self.settings
+        if not (isinstance(engine, CompiledEngine) and engine.builds_queries) or has_terms(
+            settings
+        ):
+            return super().train_group(group)
+        entities = self.entities.for_kernel(settings.learning_rate)
+        relations = self.relations.for_kernel(settings.relation_learning_rate)
+        loss = engine.train_group(group, entities, relations, self.objective)
+        return Work(loss, int(np.count_nonzero(group.weights)))
 
 
 def _objective(weights: Weights, settings: ResolvedSettings) -> Objective:

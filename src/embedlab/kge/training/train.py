@@ -26,7 +26,7 @@ from embedlab.kge.training.hogwild import Workers, start_workers
 from embedlab.kge.training.memory_plan import choose_placement
 from embedlab.kge.training.recipes import cold_start_learning_rates, resolve_settings
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.step import Trainer
+from embedlab.kge.training.step import GroupTrainer, Trainer
 from embedlab.kge.training.trainee import SHARDED, GraphTrainee
 from embedlab.kge.training.triple_terms import check_terms
 from embedlab.numeric.memmap import row_blocks
@@ -80,7 +80,7 @@ def train_on_ranks(
     check_trainable(model, settings.model)
     check_terms(model, settings)
     placement = choose_placement(graph, model, settings, device, group, folder)
-    sampler = Sampler(graph, settings, by_relation=model.by_relation, group=group)
+    sampler = Sampler(graph, settings, by_relation=model.by_relation)
     weights = Weights.initial(
         model,
         len(graph.labels.entities),
@@ -154,7 +154,7 @@ def _start_trainer(
     """Return what takes the steps: Hogwild workers, one of several ranks, or this process alone."""
     if settings.workers > 1:
         return start_workers(weights, sampler, settings, rate_factors)
-    trainer_class = DistributedTrainer if weights.group.size > 1 else Trainer
+    trainer_class = DistributedTrainer if weights.group.size > 1 else GroupTrainer
     trainer = trainer_class(weights, sampler, settings, rate_factors)
     trainer.load_kernels()
     return nullcontext(trainer)

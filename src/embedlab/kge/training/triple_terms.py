@@ -15,7 +15,7 @@ from embedlab.kge.engines.base import Engine, Gradients
 from embedlab.kge.models.base import Model, Side, overrides
 from embedlab.kge.models.comparators import Dot
 from embedlab.kge.settings import ResolvedSettings
-from embedlab.kge.training.sampling import Batch
+from embedlab.kge.training.batches import Batch
 
 
 def check_terms(model: Model, settings: ResolvedSettings) -> None:
@@ -26,6 +26,12 @@ def check_terms(model: Model, settings: ResolvedSettings) -> None:
         raise EmbedlabError("`regulariser: dura` works only with complex, distmult and rescal.")
 
 
+def has_terms(settings: ResolvedSettings) -> bool:
+    """Return whether the settings ask for either term."""
+    has_dura = settings.regulariser == "dura" and settings.regularisation > 0
+    return has_dura or bool(settings.relation_prediction)
+
+
 def add_terms(
     engine: Engine, settings: ResolvedSettings, batch: Batch, table: Tensor, gradients: Gradients
 ) -> tuple[Batch, Gradients]:
@@ -33,9 +39,9 @@ def add_terms(
 
     Relation prediction gives every relation a gradient, so the batch then lists them all.
     """
-    dura = settings.regularisation if settings.regulariser == "dura" else 0
-    if not dura and not settings.relation_prediction:
+    if not has_terms(settings):
         return batch, gradients
+    dura = settings.regularisation if settings.regulariser == "dura" else 0
     model, ids = engine.model, engine.tensor(batch.relations)
     anchors = engine.look_up("anchors", table, batch.anchors)
     answers = engine.look_up("answers", table, batch.answers)

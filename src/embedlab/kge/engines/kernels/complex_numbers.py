@@ -39,7 +39,7 @@ def _rows(tensor: Tensor) -> Floats:
 @threaded_kernel
 def _forward(a: Floats, b: Floats, sign: float, out: Floats) -> None:
     for i in prange(len(a)):
-        _multiply(a[i], b[i], sign, 1.0, out[i])
+        multiply(a[i], b[i], sign, 1.0, out[i])
 
 
 @threaded_kernel
@@ -47,12 +47,12 @@ def _backward(
     sign: float, a: Floats, b: Floats, grads: Floats, a_grads: Floats, b_grads: Floats
 ) -> None:
     for i in prange(len(a)):
-        _multiply(grads[i], b[i], -sign, 1.0, a_grads[i])
-        _multiply(grads[i], a[i], -1.0, sign, b_grads[i])
+        multiply(grads[i], b[i], -sign, 1.0, a_grads[i])
+        multiply(grads[i], a[i], -1.0, sign, b_grads[i])
 
 
 @inline_kernel
-def _multiply(a: Floats, b: Floats, b_sign: float, out_sign: float, out: Floats) -> None:
+def multiply(a: Floats, b: Floats, b_sign: float, out_sign: float, out: Floats) -> None:
     """Set `out` to a·b. A sign of -1 conjugates `b` or the result."""
     half = len(a) // 2
     a2, b2, out2 = a[half:], b[half:], out[half:]

@@ -3,12 +3,12 @@
 import numpy as np
 from numba import prange
 
-from embedlab.jit.compiler import Floats, Ids, inline_kernel, kernel, threaded_kernel
+from embedlab.jit.compiler import Floats, Ids, inline_kernel, inner_kernel, threaded_kernel
 from embedlab.kge.engines.kernels.maths import F, exp, signed, softplus_and_sigmoid
 from embedlab.kge.models.losses import Loss, LossKind, Penalty
 
 
-@kernel
+@inner_kernel
 def loss_of_row(loss: Loss, positive: F, scores: Floats, weight: F) -> tuple[F, F]:
     """Return one positive's weighted loss, and the gradient for its score `positive`.
 
@@ -89,12 +89,17 @@ def add_penalty(
     """Return the weighted penalty of the rows `ids` [n], and add to `gradients` [n, dim]."""
     values = np.empty(len(ids), np.float32)
     for i in prange(len(ids)):
-        strength = F(penalty.strength) * weights[i]
-        if penalty.moduli:
-            values[i] = strength * _cubed_moduli(table[ids[i]], gradients[i], strength)
-        else:
-            values[i] = strength * _powers(table[ids[i]], gradients[i], strength, penalty.power)
+        values[i] = penalise(penalty, table[ids[i]], weights[i], gradients[i])
     return float(values.sum())
+
+
+@inner_kernel
+def penalise(penalty: Penalty, row: Floats, weight: F, gradient: Floats) -> F:
+    """Return the weighted penalty of one embedding, and add to its `gradient`."""
+    strength = F(penalty.strength) * weight
+    if penalty.moduli:
+        return strength * _cubed_moduli(row, gradient, strength)
+    return strength * _powers(row, gradient, strength, penalty.power)
 
 
 @inline_kernel

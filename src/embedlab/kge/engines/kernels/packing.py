@@ -7,62 +7,91 @@ lines, and padded with zeros to whole tiles.
 
 from typing import Any
 
-import numpy as np
+import torch
 
-from embedlab.jit.compiler import Floats, Ids, inline_kernel, kernel
+from embedlab.jit.compiler import Floats, Ids, inner_kernel
 from embedlab.jit.prefetch import AHEAD, prefetch_row
-from embedlab.jit.simd import LANES, Matrix, instructions
-from embedlab.kge.engines.kernels.tiles import GRADIENT_ROWS, STEP
+from embedlab.jit.simd import LANES, Matrix, instructions, transpose
+from embedlab.kge.engines.kernels.tiles import STEP
+
+_LINE = 16
+"""A cache line holds this many float32 values."""
 
 
-@kernel
-def zeros(rows: int, columns: int) -> Floats:
-    """Return zeros of at least [rows, columns], in whole tiles, starting on a cache line."""
-    rows, columns = -(-rows // GRADIENT_ROWS) * GRADIENT_ROWS, -(-columns // STEP) * STEP
-    memory = np.zeros(rows * columns + 16, np.float32)
-    start = -(np.int64(memory.ctypes.data) // 4) % 16
-    return memory[start : start + rows * columns].reshape(rows, columns)
+def in_steps(count: int) -> int:
+    """Round up to a multiple of `STEP`."""
+    return -(-count // STEP) * STEP
 
 
-@kernel
-def pack(table: Floats, ids: Ids) -> Floats:
-    """Gather the rows `ids` [n] of `table` into a new packed matrix."""
-    packed = zeros(len(ids), table.shape[1])
+def padded_zeros(copies: int, rows: int, columns: int) -> Floats:
+    """Return contiguous zeros of at least [copies, rows, columns], in whole tiles."""
+    # With an odd number of cache lines in a row, a column is spread over all of the cache's sets.
+    shape = copies, in_steps(rows), in_steps(columns) | _LINE
+    return torch.zeros(shape, dtype=torch.float32).numpy()  # PyTorch aligns it to cache lines.
+
+
+def packed_zeros(copies: int, rows: int, width: int) -> Floats:
+    """Return `copies` of a packed matrix, with room for this many `rows` of this `width`."""
+    # A spare column keeps every width's view non-contiguous, so kernels compile for one type.
+    return padded_zeros(copies, rows, in_steps(width) + 1)[..., : in_steps(width)]
+
+
+def panel_zeros(copies: int, rows: int, width: int) -> Floats:
+    """Return `copies` of the space that `to_panels` needs for this many `rows` of this `width`."""
+    shape = copies, in_steps(rows) // STEP * in_steps(width), STEP
+    return torch.zeros(shape, dtype=torch.float32).numpy()
+
+
+@inner_kernel
+def pack(table: Floats, ids: Ids, packed: Floats) -> None:
+    """Copy the rows `ids` [n] of `table` to the first rows of `packed`."""
     for i in range(len(ids)):
         if i + AHEAD < len(ids):
             prefetch_row(table, ids[i + AHEAD])
-        _move(table, ids[i], packed, i, True)
-    return packed
+        pack_row(table[ids[i]], packed[i])
 
 
-@kernel
-def unpack(packed: Floats, out: Floats) -> None:
-    """Copy the first `len(out)` rows of `packed` to `out`, in the ordinary layout."""
-    for i in range(len(out)):
-        _move(out, i, packed, i, False)
+@inner_kernel
+def pack_row(plain: Floats, packed: Floats) -> None:
+    """Copy one row to the packed layout."""
+    middle = (len(plain) + 1) // 2
+    for place, half in ((0, plain[:middle]), (LANES, plain[middle:])):
+        whole = len(half) // LANES * LANES
+        for d in range(0, whole, LANES):
+            _copy_vector((half, d, packed, place + 2 * d))
+        for d in range(whole, len(half)):
+            packed[place + whole + d] = half[d]
 
 
-@inline_kernel
-def _move(plain: Floats, row: int, packed: Floats, packed_row: int, packing: bool) -> None:
-    """Copy one row from `plain` to `packed` if `packing` is true, or else the other way."""
-    width = plain.shape[1]
-    middle = (width + 1) // 2
-    for half in range(2):
-        column, stop = (middle, width) if half else (0, middle)
-        place = half * LANES
-        while column + LANES <= stop:
-            if packing:
-                _copy_vector((plain, row, column, packed, packed_row, place))
-            else:
-                _copy_vector((packed, packed_row, place, plain, row, column))
-            column, place = column + LANES, place + STEP
-        for lane in range(stop - column):
-            if packing:
-                packed[packed_row, place + lane] = plain[row, column + lane]
-            else:
-                plain[row, column + lane] = packed[packed_row, place + lane]
+@inner_kernel
+def unpack_row(packed: Floats, plain: Floats) -> None:
+    """Copy one row from the packed layout."""
+    middle = (len(plain) + 1) // 2
+    for place, half in ((0, plain[:middle]), (LANES, plain[middle:])):
+        whole = len(half) // LANES * LANES
+        for d in range(0, whole, LANES):
+            _copy_vector((packed, place + 2 * d, half, d))
+        for d in range(whole, len(half)):
+            half[d] = packed[place + whole + d]
+
+
+@inner_kernel
+def to_panels(packed: Floats, panels: Floats) -> None:
+    """Transpose every `STEP` rows of `packed` into a panel [width, STEP], and stack the panels."""
+    width = packed.shape[1]
+    for row in range(0, len(packed), LANES):
+        for d in range(0, width, LANES):
+            _copy_transposed((packed, row, d, panels, row // STEP * width + d, row % STEP))
 
 
 @instructions
-def _copy_vector(builder: Any, source: Matrix, i: Any, j: Any, to: Matrix, k: Any, m: Any) -> None:
-    to.store(k, m, 0, 0, source.load(i, j, 0, 0))
+def _copy_vector(builder: Any, source: Matrix, i: Any, to: Matrix, j: Any) -> None:
+    to.store(None, j, 0, 0, source.load(None, i, 0, 0))
+
+
+@instructions
+def _copy_transposed(
+    builder: Any, source: Matrix, i: Any, j: Any, to: Matrix, k: Any, m: Any
+) -> None:
+    for down, vector in enumerate(transpose([source.load(i, j, r, 0) for r in range(LANES)])):
+        to.store(k, m, down, 0, vector)

@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 
 from numba.core.cgutils import for_range_slice
 
-from embedlab.jit.simd import LANES, Matrix, Register, Vector, instructions, sum_each
+from embedlab.jit.simd import LANES, Matrix, Register, Vector, instructions
 from embedlab.kge.models.comparators import TINY, KernelId
 
 STEP = 2 * LANES
 """How many values of a packed row are read at a time: one vector from each half."""
-# Sums fill half of the vector registers: 16 of AVX-512's 32, or 8 of AVX2's 16.
-SUM_ROWS, SUM_COLUMNS = 4, LANES // 4
-GRADIENT_ROWS = LANES // 2
+TILE_ROWS = LANES // 2
+"""A tile has two sums for each row. They fill half of the vector registers: 8 of AVX2's 16."""
 
 Halves = tuple[Vector, Vector]
 """A vector from the first half of a row, and the matching vector from the second half."""
@@ -96,37 +95,51 @@ GRADIENT_IS_MATMUL = tuple(
 )
 
 
-def sum_tile(rows: int, columns: int) -> Any:
-    """Generate the forward tile, which is called as `tile((kernel_id, a, i, b, j, out, k))`.
+@instructions
+def sum_tile(
+    builder: Any, kernel_id: Any, a: Matrix, i: Any, panels: Matrix, j: Any, out: Matrix, k: Any
+) -> None:
+    """Set `out[i + r, k + c]` to the sum of the terms of `a[i + r]` and column c of a panel.
 
-    It sets `out[i + r, k + c]` to the sum of the terms of `a[i + r]` and `b[j + c]`, for r < `rows`
-    and c < `columns`.
+    The panel starts at `panels[j]`, r < `TILE_ROWS` and c < `STEP`. Each lane has its own column,
+    so no sum runs across lanes.
     """
+    zero, one, rows = i.type(0), i.type(1), range(TILE_ROWS)
+    for formula in _each_formula(builder, kernel_id):
+        totals = [(Register(builder), Register(builder)) for _ in rows]
+        with (
+            for_range_slice(builder, zero, a.width, i.type(STEP)) as (start, _),
+            for_range_slice(builder, start, builder.add(start, i.type(LANES)), one) as (d, _),
+        ):
+            partner = builder.add(d, i.type(LANES))  # the same place in the row's other half
+            first, second = (_halves(panels, builder.add(j, d), zero, n) for n in (0, LANES))
+            for r in rows:
+                own = a.broadcast(i, d, r), a.broadcast(i, partner, r)
+                for lanes, total in enumerate(totals[r]):
+                    for term in formula.terms(own, (first[lanes], second[lanes])):
+                        total.add(term)
+        for r in rows:
+            for half, total in enumerate(totals[r]):
+                out.store(i, k, r, half * LANES, total.get())
 
-    def emit(
-        builder: Any, kernel_id: Any, a: Matrix, i: Any, b: Matrix, j: Any, out: Matrix, k: Any
-    ) -> None:
-        for formula in _each_formula(builder, kernel_id):
-            totals = [[Register(builder) for _ in range(columns)] for _ in range(rows)]
-            with for_range_slice(builder, i.type(0), a.width, i.type(STEP)) as (d, _):
-                others = [_halves(b, j, d, c) for c in range(columns)]
-                for r in range(rows):
-                    own = _halves(a, i, d, r)
-                    for total, other in zip(totals[r], others, strict=True):
-                        for term in formula.terms(own, other):
-                            total.add(term)
-            sums = sum_each([total.get() for row in totals for total in row])
-            for r in range(rows):
-                out.store(i, k, r, 0, sums.pick(range(r * columns, (r + 1) * columns)))
 
-    return instructions(emit)
+@instructions
+def sum_pair(builder: Any, kernel_id: Any, a: Matrix, b: Matrix, i: Any, out: Matrix) -> None:
+    """Set `out[i, 0]` to the sum of the terms of `a[i]` and `b[i]`."""
+    for formula in _each_formula(builder, kernel_id):
+        total = Register(builder)
+        with for_range_slice(builder, i.type(0), a.width, i.type(STEP)) as (d, _):
+            first, *others = formula.terms(_halves(a, i, d, 0), _halves(b, i, d, 0))
+            total.add(sum(others, first))
+        out.store(i, i.type(0), 0, 0, total.get().total())
 
 
 def gradient_tile(rows: int) -> Any:
-    """Generate the backward tile, `tile((kernel_id, a, i, b, j, count, weights, k, out))`.
+    """Generate the backward tile, `tile((kernel_id, a, i, b, j, count, weights, k, d, adds, out))`.
 
-    It adds to `out[i + r]` the gradient for `a[i + r]` from `b[j + c]`, weighted by `weights[i + r,
-    k + c]`, for r < `rows` and c < `count`.
+    It sums the gradient for `a[i + r]` from `b[j + c]`, weighted by `weights[i + r, k + c]`, for
+    r < `rows` and c < `count`. The `STEP` columns from `d` on are written to `out[i + r]`, or added
+    to it if `adds` is true.
     """
 
     def emit(
@@ -139,28 +152,32 @@ def gradient_tile(rows: int) -> Any:
         count: Any,
         weights: Matrix,
         k: Any,
+        d: Any,
+        adds: Any,
         out: Matrix,
     ) -> None:
-        def accumulate(formula: Formula, group: range, d: Any) -> None:
-            totals = {r: [Register(builder, x) for x in _halves(out, i, d, r)] for r in group}
+        def accumulate(formula: Formula, group: range) -> None:
+            totals = {r: (Register(builder), Register(builder)) for r in group}
             own = {r: _halves(a, i, d, r) for r in group}
             with for_range_slice(builder, i.type(0), count, i.type(1)) as (c, _):
                 other = _halves(b, builder.add(j, c), d, 0)
                 for r in group:
-                    grads = formula.gradient(
-                        weights.broadcast(i, builder.add(k, c), r), own[r], other
-                    )
+                    weight = weights.broadcast(i, builder.add(k, c), r)
+                    grads = formula.gradient(weight, own[r], other)
                     for total, gradient in zip(totals[r], grads, strict=True):
                         total.add(gradient)
+            with builder.if_then(adds):
+                for r in group:
+                    for total, earlier in zip(totals[r], _halves(out, i, d, r), strict=True):
+                        total.add(earlier)
             for r in group:
                 for half, total in enumerate(totals[r]):
                     out.store(i, d, r, half * LANES, total.get())
 
         for formula in _each_formula(builder, kernel_id):
             size = max(rows // 2, 1) if formula.gradient_reads_first else rows
-            with for_range_slice(builder, i.type(0), a.width, i.type(STEP)) as (d, _):
-                for first in range(0, rows, size):
-                    accumulate(formula, range(first, first + size), d)
+            for first in range(0, rows, size):
+                accumulate(formula, range(first, first + size))
 
     return instructions(emit)
 

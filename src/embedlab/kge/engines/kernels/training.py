@@ -1,28 +1,53 @@
-"""The fused kernel that computes a batch's scores, its loss and their gradients.
+"""The fused kernel that takes a batch from its ids to its loss and gradients.
 
-It works on one chunk of the batch at a time, so that the scores never leave the CPU's cache.
+Each thread takes whole pieces of the batch through every stage, so their rows stay in its cache.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from numba import prange
+from numpy.typing import NDArray
 
-from embedlab.jit.compiler import Floats, Ids, inline_kernel, kernel, threaded_kernel
+from embedlab.jit.compiler import Floats, Ids, inline_kernel, inner_kernel, kernel, threaded_kernel
 from embedlab.jit.prefetch import AHEAD, prefetch_row
-from embedlab.kge.engines.kernels import comparators
-from embedlab.kge.engines.kernels.losses import loss_of_row
-from embedlab.kge.engines.kernels.maths import F
-from embedlab.kge.engines.kernels.packing import pack, unpack, zeros
-from embedlab.kge.models.losses import EXCLUDED, Loss
+from embedlab.jit.threads import in_parallel
+from embedlab.kge.engines.kernels import queries
+from embedlab.kge.engines.kernels.losses import penalise
+from embedlab.kge.engines.kernels.packing import pack, pack_row, unpack_row
+from embedlab.kge.engines.kernels.queries import QueryId
+from embedlab.kge.engines.kernels.scores import Scoring, Space, score_and_backpropagate
+from embedlab.kge.models.losses import Objective
 
 
-class Scoring(NamedTuple):
-    """How to compute a score: `offset` + `scale` times the similarity of `kernel_id`."""
+class Rows(NamedTuple):
+    """One role in a batch, such as its answers: where their embeddings are, and their gradients."""
 
-    kernel_id: int
-    offset: float
-    scale: float
+    table: Floats
+    ids: Ids
+    """The rows of `table`, [n]. The negatives have m for each piece, [pieces × m]."""
+    grads: Floats
+    """The kernel writes each id's gradient here, [len(ids), width]."""
+
+
+class Step(NamedTuple):
+    """A `Batch` as the kernel takes it: without the chunks' axis, and empty in place of None.
+
+    It is cut into pieces of equal size. The examples of a piece share their negatives.
+    """
+
+    sign: float
+    """1 if the queries ask for tails, and -1 for heads."""
+    anchors: Rows
+    relations: Rows
+    answers: Rows
+    negatives: Rows
+    weights: Floats
+    corrections: Floats
+    query_columns: Ids
+    dropout: Floats
+    totals: NDArray[np.float64]
+    """The kernel writes each piece's loss and its gradient for the scale here, [pieces, 2]."""
 
 
 @threaded_kernel
@@ -35,115 +60,94 @@ def gather(table: Floats, ids: Ids, out: Floats) -> None:
             out[i, d] = table[row, d]
 
 
-@threaded_kernel
-def loss_and_gradients(
-    scoring: Scoring,
-    loss: Loss,
-    queries: Floats,
-    weights: Floats,
-    answer_table: Floats,
-    answers: Ids,
-    negative_table: Floats,
-    negatives: Ids,
-    corrections: Floats,
-    query_columns: Ids,
-    query_grads: Floats,
-    answer_grads: Floats,
-    negative_grads: Floats,
-) -> tuple[float, float]:
-    """Return the summed loss and the scale's gradient, and fill the three `_grads` arrays.
-
-    `queries` is [n, width], `weights` and `answers` are [n], and `negatives` is [chunks, m]. The
-    ids index their tables. `corrections` [m] and `query_columns` [n, 2] are as in `Batch`, or
-    empty. Each chunk is split into the same number of pieces, which run in parallel, so
-    `negative_grads` is [pieces, m, width].
-    """
-    pieces = len(negative_grads)
-    totals = np.empty((2, pieces), np.float64)
-    for piece in prange(pieces):
-        start, stop = piece * len(queries) // pieces, (piece + 1) * len(queries) // pieces
-        totals[0, piece], totals[1, piece] = _process_piece(
-            scoring,
-            loss,
-            pack(queries, np.arange(start, stop)),
-            weights[start:stop],
-            pack(answer_table, answers[start:stop]),
-            pack(negative_table, negatives[piece * len(negatives) // pieces]),
-            corrections,
-            query_columns[start:stop],
-            query_grads[start:stop],
-            answer_grads[start:stop],
-            negative_grads[piece],
-        )
-    return totals[0].sum(), totals[1].sum()
-
-
 @kernel
-def _process_piece(
-    scoring: Scoring,
-    loss: Loss,
-    queries: Floats,
-    weights: Floats,
-    answers: Floats,
-    negatives: Floats,
-    corrections: Floats,
-    query_columns: Ids,
-    query_grads: Floats,
-    answer_grads: Floats,
-    negative_grads: Floats,
-) -> tuple[float, float]:
-    """Do the work of `loss_and_gradients` for packed queries that share their negatives."""
-    kernel_id, offset, scale = scoring.kernel_id, F(scoring.offset), F(scoring.scale)
-    # Forward pass. These two arrays are later reused for the weights of the backward pass.
-    against_negatives = zeros(len(queries), len(negatives))
-    against_answers = np.zeros((len(queries), 1), np.float32)
-    comparators.sum_matrix(kernel_id, queries, negatives, against_negatives)
-    comparators.sum_pairs(kernel_id, queries, answers, against_answers)
+def loss_and_gradients(step: Step, scoring: Scoring, objective: Objective, space: Space) -> None:
+    """Fill the step's `totals`, and the `grads` of every role."""
+    in_parallel(process_pieces, len(space.rows), (step, scoring, objective, space))
 
-    # Each query's loss, and its gradient with respect to each similarity.
-    m = len(negative_grads)
-    scores = np.empty(m, np.float32)
-    total = scale_grad = 0.0
-    for i in range(len(weights)):
-        for j in range(m):
-            against_negatives[i, j] = comparators.similarity(kernel_id, against_negatives[i, j])
-            scores[j] = offset + scale * against_negatives[i, j]
-        if len(corrections):
-            _apply_logq_correction(scores, corrections, query_columns[i, 0], query_columns[i, 1])
-        similarity = comparators.similarity(kernel_id, against_answers[i, 0])
-        value, grad = loss_of_row(loss, offset + scale * similarity, scores, weights[i])
-        against_answers[i, 0] = comparators.gradient_weight(kernel_id, scale * grad, similarity)
-        row_scale_grad = grad * similarity
-        for j in range(m):
-            similarity = against_negatives[i, j]
-            row_scale_grad += scores[j] * similarity
-            against_negatives[i, j] = comparators.gradient_weight(
-                kernel_id, scale * scores[j], similarity
-            )
-        against_negatives[i, m:] = 0
-        total, scale_grad = total + np.float64(value), scale_grad + np.float64(row_scale_grad)
-    against_negatives[len(weights) :] = against_answers[len(weights) :] = 0
 
-    # Backward pass, to the answers, the queries and the negatives in turn.
-    grads = zeros(*queries.shape)
-    comparators.add_pair_gradients(kernel_id, answers, queries, against_answers, grads)
-    unpack(grads, answer_grads)
-    grads = zeros(*queries.shape)
-    comparators.add_pair_gradients(kernel_id, queries, answers, against_answers, grads)
-    comparators.add_matrix_gradients(kernel_id, queries, negatives, against_negatives, grads)
-    unpack(grads, query_grads)
-    grads = zeros(*negatives.shape)
-    comparators.add_matrix_gradients(kernel_id, negatives, queries, against_negatives.T, grads)
-    unpack(grads, negative_grads)
-    return total, scale_grad
+@inner_kernel
+def process_pieces(
+    thread: int, step: Step, scoring: Scoring, objective: Objective, space: Space
+) -> None:
+    """Do one thread's share of `loss_and_gradients`."""
+    threads, pieces, n = len(space.rows), len(step.totals), len(step.weights)
+    m = len(step.negatives.ids) // pieces
+    for piece in range(thread * pieces // threads, (thread + 1) * pieces // threads):
+        start, stop = piece * n // pieces, (piece + 1) * n // pieces
+        _build_queries(
+            step, scoring.query_id, start, space.queries[thread, : stop - start], space.rows[thread]
+        )
+        pack(step.answers.table, step.answers.ids[start:stop], space.answers[thread])
+        pack(step.negatives.table, step.negatives.ids[piece * m :][:m], space.negatives[thread])
+
+        weights, columns = step.weights[start:stop], step.query_columns[start:stop]
+        loss, step.totals[piece, 1] = score_and_backpropagate(
+            scoring, objective.loss, space, thread, m, weights, step.corrections, columns
+        )
+
+        for j in range(m):
+            unpack_row(space.negative_grads[thread, j], step.negatives.grads[piece * m + j])
+        for i in range(start, stop):
+            unpack_row(space.answer_grads[thread, i - start], step.answers.grads[i])
+            query_grad = space.query_grads[thread, i - start]
+            if scoring.query_id == QueryId.GIVEN:
+                unpack_row(query_grad, step.anchors.grads[i])
+            else:
+                _backpropagate_query(step, scoring.query_id, i, query_grad, space.rows[thread])
+                loss += _regularise(step, objective, i)
+        step.totals[piece, 0] = loss
 
 
 @inline_kernel
-def _apply_logq_correction(scores: Floats, corrections: Floats, anchor: int, answer: int) -> None:
-    """Correct one query's logits [m], except in the column `anchor`, and mask its `answer`."""
-    for j in range(len(scores)):
-        scores[j] += corrections[j]
-    if anchor >= 0:
-        scores[anchor] -= corrections[anchor]
-    if answer >= 0:
-        scores[answer] = F(EXCLUDED)
+def _build_queries(step: Step, query_id: int, start: int, packed: Floats, scratch: Floats) -> None:
+    """Fill `packed` with the queries of the examples from `start` on."""
+    anchors, relations, stop = step.anchors, step.relations, start + len(packed)
+    for i in range(start, stop):
+        prefetch_row(anchors.table, anchors.ids[min(i + AHEAD, stop - 1)])
+        query = anchors.table[anchors.ids[i]]
+        if query_id != QueryId.GIVEN:
+            anchor, query = _drop_out(query, step.dropout, i, scratch[0]), scratch[1]
+            queries.build(query_id, step.sign, anchor, relations.table[relations.ids[i]], query)
+        pack_row(query, packed[i - start])
+
+
+@inline_kernel
+def _backpropagate_query(
+    step: Step, query_id: int, i: int, packed_grad: Floats, scratch: Floats
+) -> None:
+    """Carry the gradient for example i's query back to its known entity and its relation."""
+    anchors, relations, query_grad = step.anchors, step.relations, scratch[1]
+    unpack_row(packed_grad, query_grad)
+    anchor = _drop_out(anchors.table[anchors.ids[i]], step.dropout, i, scratch[0])
+    relation, anchor_grad = relations.table[relations.ids[i]], anchors.grads[i]
+    queries.backpropagate(
+        query_id, step.sign, anchor, relation, query_grad, anchor_grad, relations.grads[i]
+    )
+    _drop_out(anchor_grad, step.dropout, i, anchor_grad)
+
+
+@inline_kernel
+def _regularise(step: Step, objective: Objective, i: int) -> float:
+    """Return the penalty on example i's three embeddings, and add to their gradients."""
+    total = 0.0
+    for penalty, rows in (
+        (objective.entity_penalty, step.anchors),
+        (objective.entity_penalty, step.answers),
+        (objective.relation_penalty, step.relations),
+    ):
+        if penalty.strength:
+            total += float(
+                penalise(penalty, rows.table[rows.ids[i]], step.weights[i], rows.grads[i])
+            )
+    return total
+
+
+@inline_kernel
+def _drop_out(row: Floats, masks: Floats, i: int, out: Floats) -> Floats:
+    """Return `row` times example i's mask, in `out`, or `row` itself if there are no masks."""
+    if not len(masks):
+        return row
+    for d in range(len(row)):
+        out[d] = row[d] * masks[i, d]
+    return out

@@ -27,13 +27,9 @@ CHECKOUT = Path(__file__).parents[1]
 
 
 def trained(name, cache):
-    """Return a graph and its embedding: the default one, or that of its recipe or pipeline."""
+    """Return a graph and its embedding: the default one, or for HPO that of the pipeline."""
     yaml = YAML(typ="safe")
     source, reading, settings = reference_data("graphs", name), {}, {}
-    if name == "fb15k-237":
-        settings = yaml.load(CHECKOUT / "benchmarks/kge_recipes.yaml")["fb15k-237/complex"][
-            "settings"
-        ]
     if name == "hpo":
         params = yaml.load(CHECKOUT / "params.yaml")
         reading, settings = params["graphs"]["hpo"], params["kge"]["complex"]

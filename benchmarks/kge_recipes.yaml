@@ -2,8 +2,14 @@
 # `published` is MRR / Hits@10; docs/benchmarks.md names the sources.
 
 umls/default: {settings: {}, target: ".92 in 20 s"}
+codex-s/default: {settings: {}, target: ".47 in 1 min", published: ".473"}
+wn18rr/default: {settings: {}, target: ".48 in 2 min", published: ".498"}
+fb15k-237/default: {settings: {}, target: ".355 in 5 min", published: ".388"}
+ilpc-small/default: {settings: {}}
+bipartite/default: {settings: {}}
+hierarchical/default: {settings: {}}
+hubs/default: {settings: {}}
 
-codex-s/complex: {settings: {model: complex}, target: ".45 in 2 min", published: ".465 / .646"}
 codex-s/distmult: {settings: {model: distmult}, target: &any ".33 in 2 min"}
 codex-s/rescal: {settings: {model: rescal}, target: *any, published: ".404 / .623"}
 codex-s/rotate: {settings: {model: rotate}, target: *any}

@@ -109,18 +109,29 @@ class TrainSettings(SampleSettings, ComputeSettings, Schedule):
     relation_learning_rate: float | None = setting(
         None,
         "The learning rate for relations. The default is a multiple of learning_rate that suits "
-        "the model.",
+        "the model and its regularisation.",
         gt=0,
     )
     regulariser: _Regulariser | None = setting(
         None, "The penalty on the three embeddings of each positive triple: n3, l1, l2, l3 or dura."
     )
-    regularisation: float | None = setting(None, "The weight of the regulariser in the loss.", ge=0)
+    regularisation: float | None = setting(
+        None,
+        "The weight of the regulariser in the loss. For complex, pilot trainings choose it.",
+        ge=0,
+    )
     relation_prediction: float | None = setting(
         None,
         "The weight of a further loss for predicting each triple's relation from its entities. It "
         "is for complex and distmult.",
         ge=0,
+    )
+    answer_weighting: float | None = setting(
+        None,
+        "Weight each example by the number of its answer's triples, to this power. It helps where "
+        "most entities are too rare to be predicted.",
+        ge=0,
+        le=1,
     )
     dropout: float | None = setting(
         None, "The dropout rate for the embedding of each query's known entity.", ge=0, lt=1

@@ -95,6 +95,7 @@ def test_regularised_steps_agree(model, regulariser, dropout):
         {"regularisation": 0.1, "dropout": 0.2},
         {"reciprocal": False, "negatives": 90},
         {"loss": "adversarial", "dropout": 0.2},
+        {"batch_size": 700, "negatives": 5},  # This has two chunks, each with its own softmax.
         # These sizes span several blocks of each matrix product, and leave a short last batch.
         {"dim": 530, "batch_size": 600, "negatives": 300, "loss": "logistic", "chunk_size": 300},
     ],

@@ -8,6 +8,7 @@ import pytest
 from scipy.stats import gmean
 
 from embedlab.kge import Side, TrainSettings
+from embedlab.kge.training import sampling
 from embedlab.kge.training.recipes import resolve_settings
 from embedlab.kge.training.sampling import Sampler
 from tests.kge.graphs import random_graph
@@ -44,19 +45,22 @@ def test_an_epoch_holds_each_example_once_with_its_weight(by_relation, reciproca
     assert seen == Counter(expected)
 
 
-@pytest.mark.parametrize("by_relation", [False, True])
-def test_corrections_are_the_chance_of_being_a_candidate(by_relation):
+@pytest.mark.parametrize(("by_relation", "chunk"), [(False, 16), (False, 8), (True, 16)])
+def test_corrections_are_the_chance_of_being_a_candidate(by_relation, chunk, monkeypatch):
+    monkeypatch.setattr(sampling, "MAX_SOFTMAX_CHUNK", chunk)
     drawn = batches(range(1, 31), by_relation, negatives=10)
     counts, chances = np.zeros(50), np.zeros(50)
     for batch in drawn:
-        counts[batch.negatives[0]] += 1
-        chances[batch.negatives[0]] = np.exp(-batch.corrections)
-    np.testing.assert_allclose(counts / len(drawn), chances, atol=0.04)
+        real = batch.corrections >= 0
+        np.add.at(counts, batch.negatives[real], 1)
+        chances[batch.negatives[real]] = np.exp(-batch.corrections[real])
+    np.testing.assert_allclose(counts / sum(len(b.negatives) for b in drawn), chances, atol=0.04)
 
 
 def test_each_query_finds_its_own_entities_among_the_candidates():
     for batch in batches([1], negatives=10):
-        columns = {entity: column for column, entity in enumerate(batch.negatives[0])}
+        real = batch.negatives[batch.corrections >= 0]
+        columns = {entity: column for column, entity in enumerate(real)}
         rows = zip(batch.anchors[0], batch.answers[0], strict=True)
         assert batch.query_columns[0].tolist() == [
             [columns[h], columns.get(t, -1)] for h, t in rows

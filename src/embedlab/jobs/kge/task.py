@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,16 @@ from embedlab.kge.evaluation.evaluate import Evaluation, evaluate, validation_mr
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
 from embedlab.kge.training.recipes import resolve_settings
-from embedlab.kge.training.train import train_on_ranks
+from embedlab.kge.training.train import pilot_on_ranks, train_on_ranks
 from embedlab.reporter import SILENT, Metrics, Reporter
 from embedlab.training.distributed.group import Group
 
 
 class GraphTask:
-    """The `Task` of `kge train`. `unlogged` names the settings that do not apply to this graph."""
+    """The `Task` of `kge train`. `unlogged` names the settings that do not apply to this graph.
+
+    `reporter` and `checkpoints` are for the pilot trainings, which run once if any are needed.
+    """
 
     group = "kge"
 
@@ -32,17 +35,20 @@ class GraphTask:
         earlier: TrainedModel | None,
         ranks: Group,
         unlogged: set[str],
+        reporter: Reporter = SILENT,
+        checkpoints: Path | None = None,
     ) -> None:
         self.settings: SearchSettings = settings
         self.has_validation = len(graph.valid) > 0
         self._graph, self._settings, self._earlier = graph, settings, earlier
         self._ranks, self._unlogged = ranks, unlogged
+        self._pilots = cache(partial(pilot_on_ranks, ranks, graph, settings, reporter, checkpoints))
         self._ranking = settings.model_dump(include=RANKING_SETTINGS)
 
     def resolve(self, changes: Changes) -> ResolvedSettings:
         """Return the settings of a training, with the recipe filled in."""
         settings = self._settings.for_one_training(changes)
-        return resolve_settings(settings, self._graph, self._earlier)
+        return resolve_settings(settings, self._graph, self._earlier, self._pilots)
 
     def resolved(self, changes: Changes) -> dict[str, Any]:
         resolved = self.resolve(changes)
@@ -62,6 +68,8 @@ class GraphTask:
         if recipe.regularisation:
             weight = recipe.regularisation
             space["regularisation"] = Range(low=weight / 3, high=weight * 4)
+        if recipe.answer_weighting:  # A trial that sets `regularisation` has no pilots to set it.
+            space["answer_weighting"] = Range(low=0, high=1)
         # A softmax ignores a constant in its logits.
         if recipe.loss != "softmax" and recipe.margin:
             space["margin"] = Range(low=recipe.margin / 3, high=recipe.margin * 3)

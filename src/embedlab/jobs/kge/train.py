@@ -61,7 +61,8 @@ def _run_rank_zero(
         unlogged={"model", *unused_settings(graph), *settings.undecided},
     ) as job:
         data, earlier = read_job_graph(job, settings), _load_warm_start(job.inputs, settings)
-        task = GraphTask(data, settings, earlier, group, unused_settings(graph))
+        unlogged = unused_settings(graph)
+        task = GraphTask(data, settings, earlier, group, unlogged, job.display, job.checkpoints)
         job.require_space(4 * (len(data.labels.entities) * task.resolve({}).dim + data.train.size))
         job.run.tag({"embedlab.ranks": str(group.size), "embedlab.table": settings.table})
         model = train_as_asked(job, task)

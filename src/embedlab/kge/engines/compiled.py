@@ -73,11 +73,15 @@ class CompiledEngine(Engine):
 
         This is only for an engine that `builds_queries`.
         """
-        shapes = [(batch.anchors.size, *batch.negatives.shape) for batch in group.batches()]
-        n, chunks, m = np.array(shapes).T
-        pieces, width = chunks * self._splits(n, chunks), self.model.dim
-        space = self._space(Space, math.ceil(max(n / pieces)), max(m), width=width)
-        grads = self._buffer("grads", max(3 * n + pieces * m), width)
+        chunks, size, m = (
+            np.diff(group.chunk_starts),
+            group.anchors.shape[1],
+            group.negatives.shape[1],
+        )
+        splits, width = self._splits(chunks * size, chunks), self.model.dim
+        pieces = chunks * splits
+        space = self._space(Space, math.ceil(size / min(splits)), m, width=width)
+        grads = self._buffer("grads", 3 * max(chunks) * size + max(pieces) * m, width)
         return groups.train(
             group, entities, relations, self._scoring(), objective, space, pieces, grads
         )
@@ -176,7 +180,7 @@ class CompiledEngine(Engine):
             Rows(answers.table, answers.ids.ravel(), example_grads[2]),
             Rows(negatives.table, negatives.ids.repeat(splits, axis=0).ravel(), negative_grads),
             batch.weights.ravel(),
-            np.empty(0, np.float32) if batch.corrections is None else batch.corrections,
+            np.empty((0, 0), np.float32) if batch.corrections is None else batch.corrections,
             np.empty((0, 2), np.int64) if columns is None else columns.reshape(n, 2),
             np.empty((0, 0), np.float32) if dropout is None else dropout.reshape(n, -1),
             totals=np.empty((chunks * splits, 2)),

@@ -71,5 +71,5 @@ class ReferenceEngine(Engine):
             return logits
         columns = torch.arange(logits.shape[-1], device=logits.device)
         is_anchor, is_answer = (self.tensor(batch.query_columns)[..., None] == columns).unbind(-2)
-        logits = logits + self.tensor(batch.corrections) * ~is_anchor
+        logits = logits + self.tensor(batch.corrections)[:, None] * ~is_anchor
         return logits.masked_fill(is_answer, EXCLUDED)

@@ -43,6 +43,8 @@ class Defaults(NamedTuple):
     """About how many positive examples to train on. This decides the number of epochs."""
     regularisation_factor: float = 0.0
     """A multiplier for the regularisation weight that the graph's density suggests."""
+    piloted: bool = False
+    """Whether pilot trainings choose the regularisation, with the recipe that suits them."""
 
 
 def overrides(instance: object, method: Callable[..., Any]) -> bool:

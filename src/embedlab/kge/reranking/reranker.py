@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, Field
-from scipy.special import logsumexp
 
 from embedlab.errors import EmbedlabError
 from embedlab.io.json_files import read_json, write_json
@@ -188,12 +187,12 @@ def _linked_scores(pools: Pools, scores: Floats, temperature: float, pool: int) 
     the first `pool` candidates.
     """
     logits = np.nan_to_num(temperature * pools.embedding_scores, neginf=-1e30)
-    total = logsumexp(logits[:, :pool], axis=1, keepdims=True)
+    total = np.logaddexp.reduce(logits[:, :pool], axis=1, keepdims=True)
     precisions = pools.direct_links
     has_rule = precisions >= _MIN_DIRECT_PRECISION
     shares = np.where(has_rule, np.log(precisions.clip(min=1e-30)), (logits - total).clip(max=0))
     unlinked = np.where(pools.is_linked, -np.inf, scores)[:, :pool]
-    others = np.logaddexp(0, logsumexp(unlinked, axis=1, keepdims=True))
+    others = np.logaddexp(0, np.logaddexp.reduce(unlinked, axis=1, keepdims=True))
     left_to_others = np.log1p(-precisions[:, :pool].max(axis=1, keepdims=True))
     return np.asarray(shares + others - left_to_others, np.float32)
 

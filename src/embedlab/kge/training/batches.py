@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,10 @@ class Batch:
     negatives: Ids
     """The negative entities, [chunks, m], or [1, m] if all chunks share them."""
     corrections: Floats | None = None
-    """For the softmax loss, the logQ corrections [m] that are added to the negatives' logits."""
+    """For the softmax loss, the logQ correction that is added to each negative's logit.
+
+    It has the shape of `negatives`, and is `EXCLUDED` for those that are only padding.
+    """
     query_columns: Ids | None = None
     """The columns [chunks, n, 2] of each query's anchor and answer among the negatives, or -1.
 
@@ -68,9 +72,9 @@ class BatchGroup(NamedTuple):
     answers: Ids
     weights: Floats
     negatives: Ids
-    """The negatives of all the batches, in one flat array."""
+    """One row [m] for each chunk, or for each batch if its chunks share their negatives."""
     negative_starts: Ids
-    """Where each batch starts and the last one ends among them, [batches + 1]."""
+    """Where each batch starts and the last one ends among those rows, [batches + 1]."""
     corrections: Floats
     """The corrections of `negatives`. This is empty unless the loss is the softmax."""
     query_columns: Ids
@@ -83,18 +87,18 @@ class BatchGroup(NamedTuple):
     def batches(self) -> Iterator[Batch]:
         """Yield the batches one by one. They are views of this group's arrays."""
         is_softmax = len(self.corrections) > 0
-        for index, asks_tails in enumerate(self.asks_tails):
-            chunks = slice(*self.chunk_starts[index : index + 2])
+        for index, bounds in enumerate(pairwise(self.chunk_starts)):
+            chunks = slice(*bounds)
             negatives = slice(*self.negative_starts[index : index + 2])
             anchors = self.anchors[chunks]
             window = self.masks[self.mask_starts[index] :][: anchors.size]
             yield Batch(
-                Side.TAIL if asks_tails else Side.HEAD,
+                Side.TAIL if self.asks_tails[index] else Side.HEAD,
                 anchors,
                 self.relations[chunks],
                 self.answers[chunks],
                 self.weights[chunks],
-                self.negatives[negatives].reshape(1 if is_softmax else len(anchors), -1),
+                self.negatives[negatives],
                 self.corrections[negatives] if is_softmax else None,
                 self.query_columns[chunks] if is_softmax else None,
                 window.reshape(*anchors.shape, -1) if len(window) else None,

@@ -77,6 +77,7 @@ def _share(batch: Batch, group: Group) -> Batch:
         answers=part_of(batch.answers),
         weights=part_of(batch.weights) * weight,
         negatives=batch.negatives if axis else part_of(batch.negatives),
+        corrections=batch.corrections if axis else part_of(batch.corrections),
         query_columns=part_of(batch.query_columns),
         dropout=part_of(batch.dropout),
     )

@@ -13,6 +13,7 @@ from embedlab.kge.data.graph import Graph
 from embedlab.kge.models.base import Model
 from embedlab.kge.prediction.scoring import BLOCK_SCORES, MAX_BLOCK_QUERIES
 from embedlab.kge.settings import ResolvedSettings
+from embedlab.kge.training.sampling import MAX_SOFTMAX_CHUNK
 from embedlab.kge.training.shuffling import PART_TRIPLES
 from embedlab.memory import free_memory, size_text
 from embedlab.numeric import tensors
@@ -46,8 +47,10 @@ class Footprint(NamedTuple):
         copies = 2 if settings.averaging else 1
 
         batch, softmax = min(settings.batch_size, 2 * triples), settings.loss == "softmax"
-        candidates = min(batch + settings.negatives, entities) if softmax else settings.negatives
-        chunks = 1 if softmax and not model.projects else math.ceil(batch / settings.chunk_size)
+        sharing = batch if model.by_relation else min(batch, MAX_SOFTMAX_CHUNK)
+        candidates = min(sharing + settings.negatives, entities) if softmax else settings.negatives
+        chunk_size = sharing if softmax and not model.projects else settings.chunk_size
+        chunks = math.ceil(batch / chunk_size)
         step_values = 6 * (batch * candidates + (3 * batch + chunks * candidates) * model.dim)
         ranking_values = 4 * min(BLOCK_SCORES, entities * MAX_BLOCK_QUERIES)
         relations = len(graph.labels.relations) * (2 if settings.reciprocal else 1)

@@ -2,9 +2,11 @@
 
 This happens once, before training. A model's recipe is its `defaults`, scaled here to the size and
 density of the graph. The numbers were chosen on the validation splits of the benchmark graphs.
+What cannot be told from a graph's shape is left to `pilots.py`.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, cast
 
 from embedlab.errors import EmbedlabError
@@ -17,14 +19,24 @@ from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
 from embedlab.kge.training.warm_start import learning_rate_factor
 from embedlab.settings import two_digits
 
+Choices = dict[str, float]
+"""The values of the settings that pilot trainings choose."""
+
+MIN_PILOT_TRIPLES = 200
+"""With fewer validation triples than this, pilots would choose by chance."""
+
 
 def resolve_settings(
-    settings: TrainSettings, graph: Graph, init_from: TrainedModel | None = None
+    settings: TrainSettings,
+    graph: Graph,
+    init_from: TrainedModel | None = None,
+    pilots: Callable[[], Choices] | None = None,
 ) -> ResolvedSettings:
     """Return a copy of `settings` in which every hyperparameter has a value.
 
     A warm start takes the model and its shape from `init_from`, and lowers the default learning
-    rate. Whatever is still missing comes from the model's recipe for `graph`.
+    rate. Whatever is still missing comes from the model's recipe for `graph`. `pilots` is called
+    only if the training is long enough to repay it.
     """
     name = settings.model if init_from is None else init_from.settings["model"]
     has_norm = name not in MODELS or MODELS[name].uses_norm
@@ -32,25 +44,61 @@ def resolve_settings(
         with_norm = ", ".join(other for other, model in MODELS.items() if model.uses_norm)
         raise EmbedlabError(f"{name} has no `norm`. Leave it out, or use one of {with_norm}.")
 
-    rate_factor = 1.0
+    rate_factor = None
     if init_from is not None:
         settings = _with_shape_of(init_from, settings)
-        if settings.learning_rate is None:
-            rate_factor = learning_rate_factor(graph, init_from)
+        rate_factor = 1.0 if settings.learning_rate else learning_rate_factor(graph, init_from)
 
-    recipe = _recipe(settings, graph, rate_factor)
-    chosen = {key: value for key, value in recipe.items() if getattr(settings, key) is None}
+    if _is_piloted(settings) and settings.regularisation is None:
+        if init_from is not None:
+            settings = _fill_in(settings, _choices_of(init_from))
+        elif pilots and _repays_pilots(settings, graph):
+            settings = _fill_in(settings, pilots())
+
+    resolved = _fill_in(settings, _recipe(settings, graph, rate_factor))
     if not has_norm:
-        chosen["norm"] = None
-    return cast(ResolvedSettings, settings.model_copy(update=chosen))
+        resolved = resolved.model_copy(update={"norm": None})
+    return cast(ResolvedSettings, resolved)
+
+
+def pilot_epochs(graph: Graph) -> int:
+    """Return the length of a pilot training. After one epoch, every weight still looks alike."""
+    return _clip(round(350_000 / len(graph.train)), 2, 8)
 
 
 def cold_start_learning_rates(settings: ResolvedSettings) -> tuple[float, float]:
     """Return the default learning rates of entities and of relations, without a warm start."""
     defaults = _defaults_of(settings.model)
-    angle_factor = _angle_factor(settings.model, defaults, settings.dim, settings.margin)
-    learning_rate = two_digits(defaults.learning_rate * angle_factor)
+    learning_rate = two_digits(
+        defaults.learning_rate * _dim_factor(settings.model, settings.dim, settings.margin)
+    )
     return learning_rate, two_digits(learning_rate * defaults.relation_rate_factor)
+
+
+def _fill_in(settings: TrainSettings, values: dict[str, Any]) -> TrainSettings:
+    """Return `settings` with `values` for those that have none."""
+    missing = {key: value for key, value in values.items() if getattr(settings, key) is None}
+    return settings.model_copy(update=missing)
+
+
+def _is_piloted(settings: TrainSettings) -> bool:
+    """Return whether the model and its loss are those that pilots train."""
+    is_usual_loss = settings.loss == "softmax" and settings.regulariser in (None, "n3")
+    return is_usual_loss and _defaults_of(settings.model).piloted
+
+
+def _repays_pilots(settings: TrainSettings, graph: Graph) -> bool:
+    """Return whether pilots have enough to judge by, and would add little to the training."""
+    is_long = _recipe(settings, graph, None)["epochs"] >= 4 * pilot_epochs(graph)
+    return is_long and settings.max_seconds is None and len(graph.valid) >= MIN_PILOT_TRIPLES
+
+
+def _choices_of(earlier: TrainedModel) -> Choices:
+    """Return what pilots or the user chose for `earlier`, if it was trained with the same loss."""
+    used = earlier.settings
+    if (used.get("loss"), used.get("regulariser")) != ("softmax", "n3"):
+        return {}
+    return {key: used[key] for key in ("regularisation", "answer_weighting") if key in used}
 
 
 def _with_shape_of(earlier: TrainedModel, settings: TrainSettings) -> TrainSettings:
@@ -64,42 +112,57 @@ def _with_shape_of(earlier: TrainedModel, settings: TrainSettings) -> TrainSetti
     return settings.model_copy(update=shape)
 
 
-def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float) -> dict[str, Any]:
+def _recipe(
+    settings: TrainSettings, graph: Graph, warm_rate_factor: float | None
+) -> dict[str, Any]:
     """Return a value for each hyperparameter that suits `graph` and the settings that were given.
 
-    `rate_factor` multiplies the default learning rate.
+    In a warm start, `warm_rate_factor` multiplies the default learning rate.
     """
     defaults, softmax = _defaults_of(settings.model), settings.loss == "softmax"
     triples, entities = len(graph.train), len(graph.labels.entities)
 
-    dim = settings.dim or defaults.dim
+    # A smaller graph has no use for more dimensions, and a larger one would pay in memory.
+    is_doubled = _is_piloted(settings) and 1000 <= entities <= 100_000
+    dim = settings.dim or (2 * defaults.dim if is_doubled else defaults.dim)
     reciprocal = softmax if settings.reciprocal is None else settings.reciprocal
     examples = 2 * triples if reciprocal else triples
-    epochs = settings.epochs or _clip(round(defaults.examples / examples), 5, 100)
+    # More than 40 epochs gain little, unless the graph is so small that they are few steps.
+    most_epochs = _clip(round(3_000_000 / examples), 40, 100)
+    epochs = settings.epochs or _clip(round(defaults.examples / examples), 5, most_epochs)
     margin = settings.margin
     if margin is None:
         margin = 12.0 if softmax else 6.0
-    learning_rate = settings.learning_rate
-    if learning_rate is None:
-        angle_factor = _angle_factor(settings.model, defaults, dim, margin)
-        learning_rate = two_digits(rate_factor * defaults.learning_rate * angle_factor)
-    # The fewer triples there are for each entity, the sooner the model overfits.
-    regularisation = defaults.regularisation_factor * min(0.2 * entities / triples, 0.1)
+    regularisation = settings.regularisation
+    if regularisation is None:
+        # The fewer triples there are for each entity, the sooner the model overfits.
+        by_density = defaults.regularisation_factor * min(0.2 * entities / triples, 0.1)
+        regularisation = two_digits(by_density) if softmax else 0.0
+
+    dim_factor = _dim_factor(settings.model, dim, margin)
+    learning_rate = settings.learning_rate or two_digits(
+        (warm_rate_factor or 1) * defaults.learning_rate * dim_factor
+    )
+    relation_rate = learning_rate * defaults.relation_rate_factor
+    if _is_piloted(settings) and regularisation and warm_rate_factor is None:
+        # A strong penalty shrinks a model that starts small to nothing. Large first steps of the
+        # relations prevent that, but leave noise that only a strong penalty removes.
+        relation_rate *= min(max(regularisation / 0.009, 0.5), 11) / dim_factor
 
     return {
         "norm": 2,
         "dim": dim,
         "reciprocal": reciprocal,
         "epochs": epochs,
-        "validate_every": math.ceil(epochs / 25),
+        "validate_every": math.ceil(epochs / (10 if is_doubled else 25)),
         "batch_size": _clip(2 ** round(math.log2(examples / 32)), 32, 512),
         "negatives": 256 if softmax else 64,
         "chunk_size": 64,
         "margin": margin,
         "learning_rate": learning_rate,
-        "relation_learning_rate": two_digits(learning_rate * defaults.relation_rate_factor),
+        "relation_learning_rate": two_digits(relation_rate),
         "regulariser": "n3",
-        "regularisation": two_digits(regularisation) if softmax else 0.0,
+        "regularisation": regularisation,
         "dropout": 0.0,
         "averaging": 0.3,
     }
@@ -113,14 +176,15 @@ def _defaults_of(name: str) -> Defaults:
     return MODELS["distmult" if isinstance(comparator, Dot) else "transe"].defaults
 
 
-def _angle_factor(name: str, defaults: Defaults, dim: int, margin: float) -> float:
-    """Return the factor on the learning rate that keeps steps the same size in radians.
-
-    Angles are stored in units of the embedding range ρ, which depends on `dim` and `margin`.
-    """
-    model = model_class(name)
+def _dim_factor(name: str, dim: int, margin: float) -> float:
+    """Return the factor on the default learning rate that suits embeddings of size `dim`."""
+    model, defaults = model_class(name), _defaults_of(name)
+    if defaults.piloted:
+        # A step moves every value about as far, so the noise in a score grows with the size.
+        return min(math.sqrt(defaults.dim / dim), 1)
     if "angle" not in (model.entity_numbers, model.relation_numbers):
         return 1.0
+    # Angles are stored in units of the embedding range ρ. This keeps steps the same in radians.
     return model(dim, margin=margin).rho / model(defaults.dim).rho
 
 

@@ -4,11 +4,14 @@ A batch depends only on the seed, the epoch and its position in the epoch. So tr
 anywhere, and workers need not coordinate.
 """
 
+import math
+
 import numpy as np
 
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.data.triples import blocks_of, sorted_distinct
+from embedlab.kge.models.losses import EXCLUDED
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.batches import BatchGroup
 from embedlab.kge.training.shuffling import Shuffler
@@ -16,6 +19,8 @@ from embedlab.numeric.memmap import row_blocks
 
 BATCHES_PER_GROUP = 16
 """Batches are drawn in groups of this size, the unit of progress and of a worker's task."""
+MAX_SOFTMAX_CHUNK = 256
+"""A softmax scores a chunk against its own entities, so a larger one would cost more an example."""
 
 
 class Sampler:
@@ -31,10 +36,14 @@ class Sampler:
         self._entities = len(graph.labels.entities)
         is_softmax = settings.loss == "softmax"
         self._batch_size = batch_size = min(settings.batch_size, self.examples)
-        one_chunk = is_softmax and not by_relation
-        chunk_size = batch_size if one_chunk else min(settings.chunk_size, batch_size)
+        chunk_size = min(settings.chunk_size, batch_size)
+        if is_softmax and not by_relation:
+            chunk_size = batch_size // math.ceil(batch_size / MAX_SOFTMAX_CHUNK)
         self._chunks_per_batch = batch_size // chunk_size
-        self._softmax = _SampledSoftmax(graph, batch_size, settings) if is_softmax else None
+        # A chunk of one relation is too small to be a softmax's sample, so its batch shares one.
+        self._batch_shares_negatives = is_softmax and by_relation
+        sharing = batch_size if self._batch_shares_negatives else chunk_size
+        self._softmax = _SampledSoftmax(graph, sharing, settings) if is_softmax else None
         self._shuffler = Shuffler(
             graph,
             reciprocal=settings.reciprocal,
@@ -45,6 +54,8 @@ class Sampler:
         )
         self.batch_groups = self._shuffler.batch_groups
         """The number of groups of batches in an epoch."""
+        power = settings.answer_weighting
+        self._answer_weights = _answer_weights(graph, power) if power else None
         # Drawing a dropout mask costs more than a step, so each batch gets a window of this one.
         shape = 2 * batch_size if settings.dropout else 0, settings.dim
         draws = np.random.default_rng(settings.seed).random(shape, dtype=np.float32)
@@ -61,23 +72,40 @@ class Sampler:
         # Without reciprocal relations, the batches ask for tails and for heads in turn.
         asks_tails = ((epoch + np.arange(batches)) % 2 == 0) | settings.reciprocal
         forwards = asks_tails.repeat(np.diff(chunk_starts))[:, None]
-        # With a softmax, a batch shares its negatives. Otherwise, each chunk has its own.
-        draws = np.arange(batches + 1) if self._softmax else chunk_starts
+        answers = np.where(forwards, tails, heads)
+        if self._answer_weights is not None:
+            weights *= self._answer_weights[answers]
+        starts = np.arange(batches + 1) if self._batch_shares_negatives else chunk_starts
         group = BatchGroup(
             asks_tails,
             chunk_starts,
             anchors=np.where(forwards, heads, tails),
             relations=relations[:, :1].copy() if self._by_relation else relations,
-            answers=np.where(forwards, tails, heads),
+            answers=answers,
             weights=weights,
-            negatives=rng.integers(self._entities, size=draws[-1] * settings.negatives),
-            negative_starts=draws * settings.negatives,
-            corrections=np.empty(0, np.float32),
+            negatives=rng.integers(self._entities, size=(starts[-1], settings.negatives)),
+            negative_starts=starts,
+            corrections=np.empty((0, 0), np.float32),
             query_columns=np.empty((0, 0, 2), np.int64),
             masks=self._masks,
             mask_starts=rng.integers(self._batch_size, size=batches),
         )
         return self._softmax.add_candidates(group) if self._softmax else group
+
+
+def _count_entities(graph: Graph, columns: list[int]) -> Ids:
+    """Return how often each entity occurs in these `columns` of the training triples."""
+    counts = np.zeros(len(graph.labels.entities), np.int64)
+    for block in blocks_of([graph.train]):
+        np.add.at(counts, block[:, columns].ravel(), 1)
+    return counts
+
+
+def _answer_weights(graph: Graph, power: float) -> Floats:
+    """Return the weight [entities] of an example with each answer. The examples' mean is 1."""
+    degrees = _count_entities(graph, [0, 2])
+    weights = (degrees + 1.0) ** power
+    return np.asarray(weights / np.average(weights, weights=degrees), np.float32)
 
 
 class _SampledSoftmax:
@@ -86,10 +114,10 @@ class _SampledSoftmax:
     Frequent entities are drawn more often. The logQ correction removes that bias, by subtracting
     the log of a candidate's probability of being drawn from its logit. See Bengio and Senécal,
     2008, "Adaptive Importance Sampling to Accelerate Training of a Neural Probabilistic Language
-    Model".
+    Model". `examples` is the number of them that share their candidates.
     """
 
-    def __init__(self, graph: Graph, batch_size: int, settings: ResolvedSettings) -> None:
+    def __init__(self, graph: Graph, examples: int, settings: ResolvedSettings) -> None:
         self._entities, self._reciprocal = len(graph.labels.entities), settings.reciprocal
         self._uses_all_entities = settings.negatives >= self._entities
         answer_columns = [[0, 2]] if settings.reciprocal else [[0], [2]]
@@ -99,36 +127,40 @@ class _SampledSoftmax:
             return
         missed_by_negatives = (1 - 1 / self._entities) ** settings.negatives
         for corrections, columns in zip(self._corrections, answer_columns, strict=True):
-            counts = np.zeros(self._entities, np.int64)
-            for block in blocks_of([graph.train]):
-                np.add.at(counts, block[:, columns].ravel(), 1)
-            for start, block in row_blocks(counts):
+            for start, block in row_blocks(_count_entities(graph, columns)):
                 frequency = block / (len(graph.train) * len(columns))
-                never_drawn = (1 - frequency) ** batch_size * missed_by_negatives
+                never_drawn = (1 - frequency) ** examples * missed_by_negatives
                 corrections[start : start + len(block)] = -np.log(1 - never_drawn)
 
     def add_candidates(self, group: BatchGroup) -> BatchGroup:
-        """Add each batch's own entities to its negatives, and add the corrections."""
-        # A key numbers a batch and an entity, so that one sort serves all the batches.
-        first_keys: Ids = np.arange(len(group.chunk_starts)) * self._entities
-        batch_of_chunk = np.arange(len(group.asks_tails)).repeat(np.diff(group.chunk_starts))
+        """Add the examples' own entities to each row of negatives, and add the corrections."""
+        rows = len(group.negatives)
+        row_of_chunk = np.arange(rows)
+        if rows < len(group.anchors):
+            row_of_chunk = row_of_chunk.repeat(np.diff(group.chunk_starts))
+        # A key numbers a row and an entity, so that one sort serves all the rows.
+        first_keys: Ids = np.arange(rows + 1) * self._entities
         query_keys = np.stack([group.anchors, group.answers], axis=-1)
-        query_keys += first_keys[batch_of_chunk, None, None]
+        query_keys += first_keys[row_of_chunk, None, None]
         if self._uses_all_entities:
             keys = np.arange(first_keys[-1])
         else:
             # With reciprocal relations, anchors and answers have the same distribution. Using the
             # anchors gives each query its own entity, a hard negative that it would seldom draw.
             in_batch = query_keys[..., 0 if self._reciprocal else 1]
-            drawn = group.negatives + first_keys[:-1].repeat(np.diff(group.negative_starts))
-            keys = sorted_distinct(np.append(in_batch, drawn))
+            keys = sorted_distinct(np.append(in_batch, group.negatives + first_keys[:-1, None]))
         starts = keys.searchsorted(first_keys)
         found = keys.searchsorted(query_keys).clip(max=len(keys) - 1)
-        columns = found - starts[batch_of_chunk, None, None]
-        batch, candidates = np.divmod(keys, self._entities)
+        columns = found - starts[row_of_chunk, None, None]
+
+        # Rows lose different numbers of repeats. A shorter one is padded with its last candidate.
+        places, ends = starts[:-1, None] + np.arange(np.diff(starts).max()), starts[1:, None]
+        candidates = keys[np.minimum(places, ends - 1)] - first_keys[:-1, None]
+        sides = np.where(group.asks_tails, -1, 0).repeat(np.diff(group.negative_starts))
+        corrections = self._corrections[sides[:, None], candidates]
+        corrections[places >= ends] = EXCLUDED
         return group._replace(
             negatives=candidates,
-            negative_starts=starts,
-            corrections=self._corrections[np.where(group.asks_tails, -1, 0)[batch], candidates],
+            corrections=corrections,
             query_columns=np.where(keys[found] == query_keys, columns, -1),
         )

@@ -88,7 +88,7 @@ class Trainer:
         """Take a step whose examples have zero weight, so that compiling is not timed later."""
         group = self.sampler.draw(epoch=1, batch_group=0)
         weights = np.zeros_like(group.weights)
-        self.train_group(group._replace(asks_tails=group.asks_tails[:1], weights=weights))
+        self.train_group(group._replace(chunk_starts=group.chunk_starts[:2], weights=weights))
 
     def _table(self, name: str, rate_factors: Mapping[str, Floats]) -> EmbeddingTable:
         # A table in host memory is updated by the kernel, even if a GPU computes the gradients.

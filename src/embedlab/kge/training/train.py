@@ -4,12 +4,15 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import torch
 
+from embedlab.artifacts.atomic import atomic_file
 from embedlab.errors import EmbedlabError
+from embedlab.io.json_files import read_json, write_json
 from embedlab.jit.compiler import Floats
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.engines import engine_for
@@ -24,7 +27,8 @@ from embedlab.kge.training import warm_start
 from embedlab.kge.training.distributed import DistributedTrainer
 from embedlab.kge.training.hogwild import Workers, start_workers
 from embedlab.kge.training.memory_plan import choose_placement
-from embedlab.kge.training.recipes import cold_start_learning_rates, resolve_settings
+from embedlab.kge.training.pilots import run_pilots
+from embedlab.kge.training.recipes import Choices, cold_start_learning_rates, resolve_settings
 from embedlab.kge.training.sampling import Sampler
 from embedlab.kge.training.step import GroupTrainer, Trainer
 from embedlab.kge.training.trainee import SHARDED, GraphTrainee
@@ -54,8 +58,39 @@ def train(
     the temporary files of large tables are stored there too.
     """
     folder = None if checkpoints is None else Path(checkpoints)
-    resolved = resolve_settings(settings or TrainSettings(), graph, init_from)
+    settings = settings or TrainSettings()
+    pilots = partial(pilot_on_ranks, ALONE, graph, settings, reporter, folder)
+    resolved = resolve_settings(settings, graph, init_from, pilots)
     return train_on_ranks(ALONE, graph, resolved, init_from, reporter, folder)
+
+
+def pilot_on_ranks(
+    group: Group,
+    graph: Graph,
+    settings: TrainSettings,
+    reporter: Reporter = SILENT,
+    checkpoints: Path | None = None,
+) -> Choices:
+    """Return the choices of pilot trainings. Every rank of `group` makes the same call.
+
+    They are kept in `checkpoints`. Rounding could tip a close choice if training resumes with other
+    threads or ranks, and the checkpoint would then no longer fit.
+    """
+    path = (
+        checkpoints / f"pilots-{_digest(graph)[:16]}.json" if checkpoints and group.leads else None
+    )
+    choices: Choices | None = group.leaders(read_json(path) if path and path.exists() else None)
+    if choices is None:
+
+        def train_pilot(graph: Graph, settings: ResolvedSettings, reporter: Reporter) -> None:
+            train_on_ranks(group, graph, settings, reporter=reporter, calibrated=False)
+
+        choices = run_pilots(graph, settings, train_pilot, reporter)
+        if path:
+            # Like a checkpoint that cannot be saved, this must not end the training.
+            with suppress(EmbedlabError, OSError), atomic_file(path) as unfinished:
+                write_json(unfinished, choices)
+    return choices
 
 
 @float32_by_default()

@@ -25,7 +25,7 @@ SHARDED = ("entities", "entities_sums")
 
 
 class GraphTrainee:
-    """The `Trainee` that `training.loop.fit` drives. It also averages the weights over epochs.
+    """The `Trainee` that `training.loop.fit` drives. It keeps the weights' running average.
 
     `valid` holds the triples to validate on, and `folder` takes the averaged table if it is large.
     """
@@ -61,6 +61,9 @@ class GraphTrainee:
         self._facts = [graph.train, graph.valid, graph.test]
         self._valid_sample = draw_triples(valid, settings.validation_triples)
         entities = len(graph.labels.entities)
+        # Each update passes over the whole table, so it waits until training has done as much.
+        passes = min(max(sampler.examples // entities, 1), sampler.batch_groups)
+        self._averages_per_epoch = passes if settings.averaging else 0
         self._candidates, metric_suffix = draw_candidates(
             entities, None, settings.sample_candidates
         )
@@ -69,27 +72,31 @@ class GraphTrainee:
     def train_epoch(self, epoch: int) -> Generator[Work, None, None]:
         """Train for the rest of `epoch`, and yield the loss after each group of batches."""
         group, total = self._trainer.weights.group, self._batch_groups
-        sent_before = group.sent_bytes
+        sent_before, per_epoch = group.sent_bytes, self._averages_per_epoch
         first = int(total * self._progress[0] // self._progress[1])
+        averaged = first * per_epoch // total
         try:
             with closing(self._trainer.train(epoch, range(first, total))) as results:
                 for done, work in enumerate(results, start=first + 1):
                     self.trained_examples += work.examples
                     self._progress.copy_(torch.tensor([done, total]))
+                    if done * per_epoch // total > averaged:
+                        self._update_average((epoch - 1) * per_epoch + averaged)
+                        averaged += 1
                     yield work._replace(resumable=done < total)
         finally:
             self._progress[0] = 0
             self.sent_bytes += group.sent_bytes - sent_before
-            if self._averaging:
-                self._update_average(epoch)
+            if averaged < per_epoch:  # The time ran out within the epoch.
+                self._update_average((epoch - 1) * per_epoch + averaged)
 
-    def _update_average(self, epoch: int) -> None:
+    def _update_average(self, earlier_updates: int) -> None:
         """Move the running average towards the current weights.
 
         This is the polynomial-decay averaging of Shamir and Zhang, 2013, "Stochastic Gradient
         Descent for Non-smooth Optimization: Convergence Results and Optimal Averaging Schemes".
         """
-        rate = 1 / (1 + self._averaging * (epoch - 1))
+        rate = 1 / (1 + self._averaging * earlier_updates)
         for name, tensor in self._trainer.weights.tensors().items():
             for average, current in pieces(self.result.tensors()[name], tensor):
                 average.lerp_(current.to(average.device), rate)

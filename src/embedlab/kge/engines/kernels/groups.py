@@ -31,10 +31,7 @@ def train(
     for batch, pieces in enumerate(pieces_of_batches):
         start, stop = group.chunk_starts[batch] * size, group.chunk_starts[batch + 1] * size
         first, last = group.negative_starts[batch], group.negative_starts[batch + 1]
-        n = stop - start
-        # A softmax gives every piece the same negatives. Otherwise, each chunk has its own.
-        chunks = 1 if len(group.corrections) else n // size
-        m = (last - first) // chunks
+        n, m = stop - start, group.negatives.shape[1]
 
         # The entities are listed as anchors, answers and negatives, and so are their gradients.
         ids = np.empty(2 * n + pieces * m, np.int64)
@@ -42,8 +39,7 @@ def train(
         _copy(group.answers.reshape(-1)[start:stop], ids[n:])
         for piece in range(pieces):
             _copy(
-                group.negatives[first + piece * chunks // pieces * m :][:m],
-                ids[2 * n + piece * m :],
+                group.negatives[first + piece * (last - first) // pieces], ids[2 * n + piece * m :]
             )
         relation_grads, entity_grads = grads[:n], grads[n : n + len(ids)]
         step = Step(

@@ -44,6 +44,7 @@ class Step(NamedTuple):
     negatives: Rows
     weights: Floats
     corrections: Floats
+    """These keep their shape [chunks or 1, m]."""
     query_columns: Ids
     dropout: Floats
     totals: NDArray[np.float64]
@@ -82,8 +83,9 @@ def process_pieces(
         pack(step.negatives.table, step.negatives.ids[piece * m :][:m], space.negatives[thread])
 
         weights, columns = step.weights[start:stop], step.query_columns[start:stop]
+        corrections = step.corrections[piece * len(step.corrections) // pieces]
         loss, step.totals[piece, 1] = score_and_backpropagate(
-            scoring, objective.loss, space, thread, m, weights, step.corrections, columns
+            scoring, objective.loss, space, thread, m, weights, corrections, columns
         )
 
         for j in range(m):

@@ -17,8 +17,9 @@ class ComplEx(Model):
         dim=256,
         learning_rate=0.3,
         relation_rate_factor=3.0,
-        examples=6_000_000,
+        examples=14_000_000,
         regularisation_factor=1.0,
+        piloted=True,
     )
     comparator = Dot()
     entity_numbers = relation_numbers = "complex"

@@ -1,14 +1,9 @@
-"""Two single-threaded ranks against one, on WN18RR with the default recipe.
+"""One, two and four ranks of one thread each, training ComplEx on CoDEx-S.
 
-python benchmarks/kge_ranks.py [EPOCHS]
-
-By default both train for all of the recipe's epochs. A step of two ranks is two batches, and the
-first few epochs depend much on a step's size, so short runs differ as they do for one rank with
-twice the `batch_size`.
+python benchmarks/kge_ranks.py [EPOCHS…]
 """
 
 import sys
-from dataclasses import replace
 from functools import partial
 
 import torch
@@ -19,37 +14,31 @@ from embedlab.kge.training.train import train_on_ranks
 from embedlab.training.distributed.launch import ranks
 from harness import header, reference_data, row
 
+SETTINGS = {"dim": 256, "regularisation": 0.005, "validate_every": 10**6}
 
-def measure(epochs, group):
-    """Train and evaluate as one rank of `group`, and return the metrics."""
+
+def measure(lengths, group):
+    """Train for each number of epochs as one rank of `group`, and return the metrics of each."""
     torch.set_num_threads(1)
-    graph = kge.read_graph(reference_data("graphs", "wn18rr"))
-    settings = kge.TrainSettings(epochs=epochs, validate_every=10**6)  # validate only at the end
-    model = train_on_ranks(group, graph, resolve_settings(settings, graph))
-    share = len(model.weights.entities) / len(graph.labels.entities)
-    scores = kge.evaluate(model, graph, splits=["test"]).metrics
-    found = model.metrics | scores | {"share": share, "dim": model.settings["dim"]}
-    if group.size > 1:  # measure the machine's limit, since its cores may be hyperthreads
-        alone = kge.train(replace(graph, valid=graph.valid[:0]), kge.TrainSettings(max_seconds=5))
-        (found["unconnected"],) = group.total(alone.metrics["train/triples_per_second"])
-    return found
+    graph, results = kge.read_graph(reference_data("graphs", "codex-s")), []
+    for epochs in lengths:
+        settings = resolve_settings(kge.TrainSettings(**SETTINGS, epochs=epochs), graph)
+        model = train_on_ranks(group, graph, settings, calibrated=False)
+        results.append(model.metrics | kge.evaluate(model, graph, splits=["test"]).metrics)
+    return results
 
 
 if __name__ == "__main__":
-    work = partial(measure, int(sys.argv[1]) if sys.argv[1:] else None)
-    header("Ranks", "Test MRR", "Triples a second", "× one", "Of the table", "Bytes sent a triple")
-    speeds = []
-    for count in (1, 2):
+    lengths = [int(word) for word in sys.argv[1:]] or [3, 15, 46]
+    work = partial(measure, lengths)
+    scores = (f"Test MRR, {epochs} epochs" for epochs in lengths)
+    header("Ranks", *scores, "Triples a second", "Bytes sent a triple")
+    for count in (1, 2, 4):
         with ranks(count, "cpu", work) as group:
-            found = work(group)
-        speeds.append(found["train/triples_per_second"])
+            results = work(group)
         row(
             count,
-            f"{found['test/mrr']:.3f}".lstrip("0"),
-            f"{speeds[-1]:,.0f}",
-            f"{speeds[-1] / speeds[0]:.2f}",
-            f"{found['share']:.0%}",
-            f"{found.get('train/sent_bytes_per_triple', 0):,.0f} ({found['dim']} reals)",
+            *(f"{found['test/mrr']:.4f}".lstrip("0") for found in results),
+            f"{results[-1]['train/triples_per_second']:,.0f}",
+            f"{results[-1].get('train/sent_bytes_per_triple', 0):,.0f}",
         )
-    limit = found["unconnected"]
-    row("2 separate trainings", "", f"{limit:,.0f}", f"{limit / speeds[0]:.2f}", "100%", "")

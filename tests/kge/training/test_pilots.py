@@ -1,0 +1,95 @@
+"""Pilot trainings, the recipe that goes with them, and the running average of the weights."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from embedlab.kge import TrainSettings, train
+from embedlab.kge.training import pilots
+from embedlab.kge.training.recipes import resolve_settings
+from embedlab.kge.training.sampling import Sampler
+from embedlab.kge.training.step import GroupTrainer
+from embedlab.kge.training.train import pilot_on_ranks
+from embedlab.reporter import SILENT
+from embedlab.training.distributed.group import ALONE
+from tests.kge.graphs import random_graph
+
+SPARSE = random_graph(entities=300, relations=3, triples=1200)
+GRAPH = replace(SPARSE, train=SPARSE.train[200:], valid=SPARSE.train[:200])
+CHOICES = {"regularisation": 0.06, "answer_weighting": 0.5}
+
+
+@pytest.mark.parametrize(("gain", "weighting"), [(0.1, {"answer_weighting": 0.5}), (-0.1, {})])
+def test_the_best_pilot_is_chosen_without_the_test_split(gain, weighting):
+    def train_pilot(graph, settings, reporter):
+        assert len(GRAPH.test) and not len(graph.test)
+        assert (settings.dropout, settings.seed) == (0, 0)
+        score = 0.5 - abs(settings.regularisation - 0.02) + gain * bool(settings.answer_weighting)
+        reporter.metrics({"train/loss": 9.0, "valid_sample/mrr": score}, 1)
+
+    chosen = pilots.run_pilots(GRAPH, TrainSettings(dropout=0.3, seed=5), train_pilot, SILENT)
+    assert chosen == {"regularisation": 0.02} | weighting
+
+
+@pytest.mark.parametrize(
+    ("given", "piloted"),
+    [
+        ({}, True),
+        ({"dim": 16, "epochs": 32}, True),
+        ({"epochs": 31}, False),
+        ({"max_seconds": 60}, False),
+        ({"regularisation": 0.01}, False),
+        ({"model": "transe"}, False),
+        ({"loss": "margin"}, False),
+        ({"regulariser": "l2"}, False),
+    ],
+)
+def test_pilots_run_only_where_they_repay(given, piloted):
+    resolved = resolve_settings(TrainSettings(**given), GRAPH, pilots=lambda: CHOICES)
+    assert (resolved.model_dump(include=set(CHOICES)) == CHOICES) == piloted
+
+
+def test_a_few_validation_triples_choose_nothing():
+    graph = replace(GRAPH, valid=GRAPH.valid[:199])
+    assert resolve_settings(TrainSettings(), graph, pilots=pytest.fail).answer_weighting is None
+
+
+def test_resuming_and_warm_starts_keep_the_choice(tmp_path, monkeypatch):
+    model = train(GRAPH, TrainSettings(dim=8, epochs=32), checkpoints=tmp_path)
+    used = {key: model.settings[key] for key in CHOICES if model.settings[key]}
+    assert used["regularisation"] in pilots.REGULARISATIONS
+
+    monkeypatch.setattr(pilots, "REGULARISATIONS", (0.123,))
+    assert pilot_on_ranks(ALONE, GRAPH, TrainSettings(), checkpoints=tmp_path) == used
+    warm = resolve_settings(TrainSettings(), GRAPH, model, pilots=pytest.fail)
+    assert warm.model_dump(include=set(CHOICES), exclude_none=True) == used
+    other = replace(GRAPH, train=GRAPH.train[1:])
+    chosen = pilot_on_ranks(ALONE, other, TrainSettings(), checkpoints=tmp_path)
+    assert chosen["regularisation"] == 0.123
+
+
+def test_an_example_is_weighted_by_its_answers_triples():
+    settings = resolve_settings(TrainSettings(answer_weighting=0.5, batch_size=4096), GRAPH)
+    group = Sampler(GRAPH, settings, by_relation=False).draw(1, 0)
+    is_real = group.weights > 0
+    degrees = [np.count_nonzero(GRAPH.train[:, ::2] == each) for each in group.answers[is_real]]
+    expected = np.sqrt(np.add(degrees, 1))
+    np.testing.assert_allclose(group.weights[is_real], expected / expected.mean(), rtol=1e-2)
+
+
+def test_the_model_is_the_mean_of_the_weights_within_epochs(monkeypatch):
+    snapshots, train_group = [], GroupTrainer.train_group
+
+    def watch(trainer, group):
+        work = train_group(trainer, group)
+        if work.examples:
+            snapshots.append(trainer.weights.entities.clone())
+        return work
+
+    monkeypatch.setattr(GroupTrainer, "train_group", watch)
+    settings = TrainSettings(dim=8, epochs=2, batch_size=32, averaging=1, validate_every=2)
+    model = train(GRAPH, settings)
+    assert len(snapshots) > 4
+    torch.testing.assert_close(model.weights.entities, torch.stack(snapshots).mean(0))

@@ -28,8 +28,9 @@ kge:
     graph: hpo
     model: transe
     dim: 128
-    epochs: 2
+    epochs: 5
     negatives: 128
+    learning_rate: 0.3
 
 rerankers:
   reranked:

@@ -19,11 +19,6 @@ codex-s/transh: {settings: {model: transh}, target: *any}
 codex-s/transr: {settings: {model: transr}, target: *any}
 codex-s/transd: {settings: {model: transd}, target: *any}
 
-wn18rr/complex:
-  settings: {model: complex, dim: 384, epochs: 20, validate_every: 5, batch_size: 256,
-             negatives: 768, relation_learning_rate: 10, regularisation: 0.1}
-  target: ".47 in 3 min"
-  published: ".475 / .547"
 wn18rr/distmult:
   settings: {model: distmult, epochs: 10, validate_every: 5, batch_size: 256,
              relation_learning_rate: 3, regularisation: 0.1}
@@ -63,9 +58,3 @@ wn18rr/transd:
              learning_rate: 0.07}
   target: "– / .457 in 5 min"
   published: "– / .508"
-
-fb15k-237/complex:
-  settings: {model: complex, dim: 384, epochs: 14, validate_every: 2, negatives: 1024,
-             relation_learning_rate: 5, regularisation: 0.045}
-  target: ".345 in 10 min"
-  published: ".348 / .536"

@@ -109,7 +109,7 @@ class TrainSettings(SampleSettings, ComputeSettings, Schedule):
     relation_learning_rate: float | None = setting(
         None,
         "The learning rate for relations. The default is a multiple of learning_rate that suits "
-        "the model and its regularisation.",
+        "the model, unless pilot trainings choose it.",
         gt=0,
     )
     regulariser: _Regulariser | None = setting(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from embedlab import EmbedlabError
 from embedlab.kge import TrainSettings, train
 from embedlab.kge.training import pilots
 from embedlab.kge.training.recipes import resolve_settings
@@ -25,12 +26,11 @@ CHOICES = {"regularisation": 0.06, "answer_weighting": 0.5}
 def test_the_best_pilot_is_chosen_without_the_test_split(gain, weighting):
     def train_pilot(graph, settings, reporter):
         assert len(GRAPH.test) and not len(graph.test)
-        assert (settings.dropout, settings.seed) == (0, 0)
         score = 0.5 - abs(settings.regularisation - 0.02) + gain * bool(settings.answer_weighting)
         reporter.metrics({"train/loss": 9.0, "valid_sample/mrr": score}, 1)
 
-    chosen = pilots.run_pilots(GRAPH, TrainSettings(dropout=0.3, seed=5), train_pilot, SILENT)
-    assert chosen == {"regularisation": 0.02} | weighting
+    chosen = pilots.run_pilots(GRAPH, None, train_pilot, SILENT)
+    assert chosen == {"regularisation": 0.02, "relation_learning_rate": 2} | weighting
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_the_best_pilot_is_chosen_without_the_test_split(gain, weighting):
         ({}, True),
         ({"dim": 16, "epochs": 32}, True),
         ({"epochs": 31}, False),
-        ({"max_seconds": 60}, False),
+        ({"max_seconds": 60}, True),  # A resumed training may change its time limit.
         ({"regularisation": 0.01}, False),
         ({"model": "transe"}, False),
         ({"loss": "margin"}, False),
@@ -56,13 +56,20 @@ def test_a_few_validation_triples_choose_nothing():
     assert resolve_settings(TrainSettings(), graph, pilots=pytest.fail).answer_weighting is None
 
 
+def test_a_wrong_setting_is_refused_before_the_pilots(tmp_path):
+    with pytest.raises(EmbedlabError, match="must be even"):
+        train(GRAPH, TrainSettings(dim=33), checkpoints=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
 def test_resuming_and_warm_starts_keep_the_choice(tmp_path, monkeypatch):
     model = train(GRAPH, TrainSettings(dim=8, epochs=32), checkpoints=tmp_path)
     used = {key: model.settings[key] for key in CHOICES if model.settings[key]}
     assert used["regularisation"] in pilots.REGULARISATIONS
 
     monkeypatch.setattr(pilots, "REGULARISATIONS", (0.123,))
-    assert pilot_on_ranks(ALONE, GRAPH, TrainSettings(), checkpoints=tmp_path) == used
+    saved = pilot_on_ranks(ALONE, GRAPH, TrainSettings(), checkpoints=tmp_path)
+    assert saved == used | {"relation_learning_rate": model.settings["relation_learning_rate"]}
     warm = resolve_settings(TrainSettings(), GRAPH, model, pilots=pytest.fail)
     assert warm.model_dump(include=set(CHOICES), exclude_none=True) == used
     other = replace(GRAPH, train=GRAPH.train[1:])

@@ -28,7 +28,10 @@ _KEPT_SETTINGS = (
     *("model", "dim", "margin", "reciprocal"),
     *("loss", "temperature", "negatives", "regulariser", "regularisation", "dropout"),
 )
-"""These define the model's loss. The other settings of its training do not suit a short one."""
+"""These define the model's loss. The other settings of its training do not suit a short one.
+
+`answer_weighting` is left out, since a sample of the old facts does not show the entities' degrees.
+"""
 _RATE_FACTOR = 0.3
 """The default learning rate is lowered by this factor, since the other rows are already trained."""
 _MIN_REPLAYED = 1000

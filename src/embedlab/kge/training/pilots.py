@@ -7,43 +7,52 @@ graphs of the same density, and small embeddings show within a few epochs which 
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from operator import itemgetter
 
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.settings import ResolvedSettings, TrainSettings
 from embedlab.kge.training.recipes import Choices, pilot_epochs, resolve_settings
 from embedlab.reporter import Reporter
+from embedlab.settings import two_digits
 
 log = logging.getLogger(__name__)
 
 REGULARISATIONS = (0.005, 0.01, 0.02, 0.04, 0.06, 0.09)
-ANSWER_WEIGHTING = 0.5
-_SMALL = {"dim": 128, "batch_size": 256, "negatives": 64}
-_WHERE_TO_RUN = ("device", "engine", "table", "memory_gb", "sample_candidates")
-"""Pilots take only these of the user's settings, so every training on a graph gets one choice."""
+RELATION_RATE_PER_WEIGHT = 100
+"""Each weight is tried with this multiple of it as the relations' learning rate.
+
+A strong penalty shrinks a model that starts small to nothing. Large first steps of the relations
+prevent that, but leave noise that only a strong penalty removes.
+"""
+VARIATIONS: tuple[Choices, ...] = ({"relation_learning_rate": 0.9}, {"answer_weighting": 0.5})
+"""These are then tried in turn. A small graph has too few steps to remove that noise."""
+_SETTINGS = {"dim": 128, "batch_size": 256, "negatives": 64, "sample_candidates": 100_000}
+"""Pilots run on the CPU and ignore the user's hyperparameters, so each graph gets one choice."""
 
 Train = Callable[[Graph, ResolvedSettings, Reporter], object]
 
 
-def run_pilots(graph: Graph, settings: TrainSettings, train: Train, reporter: Reporter) -> Choices:
-    """Return the `regularisation` and any `answer_weighting` with the best validation MRR."""
+def run_pilots(graph: Graph, engine: str | None, train: Train, reporter: Reporter) -> Choices:
+    """Return the settings of the pilot with the best validation MRR."""
     # Test facts may not even filter the ranking.
     graph = replace(graph, test=graph.test[:0], false_facts={})
-    epochs, total = pilot_epochs(graph), len(REGULARISATIONS) + 1
-    common = {key: getattr(settings, key) for key in _WHERE_TO_RUN}
-    common |= _SMALL | {"epochs": epochs, "validate_every": epochs}
+    epochs, total = pilot_epochs(graph), len(REGULARISATIONS) + len(VARIATIONS)
+    common = _SETTINGS | {"engine": engine, "epochs": epochs, "validate_every": epochs}
+    tried: list[tuple[float, Choices]] = []
 
-    def score(number: int, choices: Choices) -> float:
-        listener = _Listener(reporter, number, total)
+    def run(choices: Choices) -> Choices:
+        """Train one pilot, and return the best choices so far. The earlier ones win a tie."""
+        listener = _Listener(reporter, len(tried), total)
         train(graph, resolve_settings(TrainSettings(**common, **choices), graph), listener)
-        return listener.score
+        tried.append((listener.score, choices))
+        return max(tried, key=itemgetter(0))[1]
 
-    candidates = [{"regularisation": weight} for weight in REGULARISATIONS]
-    scores = [score(number, choices) for number, choices in enumerate(candidates)]
-    best = candidates[scores.index(max(scores))]
-    weighted = best | {"answer_weighting": ANSWER_WEIGHTING}
-    if score(total - 1, weighted) > max(scores):
-        best = weighted
-    log.info("Pilot trainings chose %s.", " and ".join(f"{k} {v}" for k, v in best.items()))
+    for weight in REGULARISATIONS:
+        rate = two_digits(RELATION_RATE_PER_WEIGHT * weight)
+        best = run({"regularisation": weight, "relation_learning_rate": rate})
+    for variation in VARIATIONS:
+        best = run(best | variation)
+    log.info("The best pilot training had %s.", ", ".join(f"{k} {v}" for k, v in best.items()))
     return best
 
 

@@ -22,8 +22,10 @@ from embedlab.settings import two_digits
 Choices = dict[str, float]
 """The values of the settings that pilot trainings choose."""
 
-MIN_PILOT_TRIPLES = 200
+MIN_VALIDATION_TRIPLES = 200
 """With fewer validation triples than this, pilots would choose by chance."""
+MAX_PILOTED_TRIPLES = 900_000
+"""A larger graph is trained for so few epochs that pilots would add much to its time."""
 
 
 def resolve_settings(
@@ -44,15 +46,16 @@ def resolve_settings(
         with_norm = ", ".join(other for other, model in MODELS.items() if model.uses_norm)
         raise EmbedlabError(f"{name} has no `norm`. Leave it out, or use one of {with_norm}.")
 
-    rate_factor = None
+    rate_factor = 1.0
     if init_from is not None:
         settings = _with_shape_of(init_from, settings)
-        rate_factor = 1.0 if settings.learning_rate else learning_rate_factor(graph, init_from)
+        if settings.learning_rate is None:
+            rate_factor = learning_rate_factor(graph, init_from)
 
-    if _is_piloted(settings) and settings.regularisation is None:
+    if _is_piloted(settings):
         if init_from is not None:
             settings = _fill_in(settings, _choices_of(init_from))
-        elif pilots and _repays_pilots(settings, graph):
+        elif pilots and settings.regularisation is None and _repays_pilots(settings, graph):
             settings = _fill_in(settings, pilots())
 
     resolved = _fill_in(settings, _recipe(settings, graph, rate_factor))
@@ -89,8 +92,9 @@ def _is_piloted(settings: TrainSettings) -> bool:
 
 def _repays_pilots(settings: TrainSettings, graph: Graph) -> bool:
     """Return whether pilots have enough to judge by, and would add little to the training."""
-    is_long = _recipe(settings, graph, None)["epochs"] >= 4 * pilot_epochs(graph)
-    return is_long and settings.max_seconds is None and len(graph.valid) >= MIN_PILOT_TRIPLES
+    is_long = _recipe(settings, graph)["epochs"] >= 4 * pilot_epochs(graph)
+    is_small = len(graph.train) <= MAX_PILOTED_TRIPLES
+    return is_long and is_small and len(graph.valid) >= MIN_VALIDATION_TRIPLES
 
 
 def _choices_of(earlier: TrainedModel) -> Choices:
@@ -112,12 +116,10 @@ def _with_shape_of(earlier: TrainedModel, settings: TrainSettings) -> TrainSetti
     return settings.model_copy(update=shape)
 
 
-def _recipe(
-    settings: TrainSettings, graph: Graph, warm_rate_factor: float | None
-) -> dict[str, Any]:
+def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float = 1.0) -> dict[str, Any]:
     """Return a value for each hyperparameter that suits `graph` and the settings that were given.
 
-    In a warm start, `warm_rate_factor` multiplies the default learning rate.
+    `rate_factor` multiplies the default learning rate.
     """
     defaults, softmax = _defaults_of(settings.model), settings.loss == "softmax"
     triples, entities = len(graph.train), len(graph.labels.entities)
@@ -127,42 +129,34 @@ def _recipe(
     dim = settings.dim or (2 * defaults.dim if is_doubled else defaults.dim)
     reciprocal = softmax if settings.reciprocal is None else settings.reciprocal
     examples = 2 * triples if reciprocal else triples
-    # More than 40 epochs gain little, unless the graph is so small that they are few steps.
-    most_epochs = _clip(round(3_000_000 / examples), 40, 100)
+    # More than 32 epochs gain little, unless the graph is so small that they are few steps.
+    most_epochs = _clip(round(3_000_000 / examples), 32, 100)
     epochs = settings.epochs or _clip(round(defaults.examples / examples), 5, most_epochs)
     margin = settings.margin
     if margin is None:
         margin = 12.0 if softmax else 6.0
-    regularisation = settings.regularisation
-    if regularisation is None:
-        # The fewer triples there are for each entity, the sooner the model overfits.
-        by_density = defaults.regularisation_factor * min(0.2 * entities / triples, 0.1)
-        regularisation = two_digits(by_density) if softmax else 0.0
+    # The fewer triples there are for each entity, the sooner the model overfits.
+    regularisation = defaults.regularisation_factor * min(0.2 * entities / triples, 0.1)
 
     dim_factor = _dim_factor(settings.model, dim, margin)
     learning_rate = settings.learning_rate or two_digits(
-        (warm_rate_factor or 1) * defaults.learning_rate * dim_factor
+        rate_factor * defaults.learning_rate * dim_factor
     )
-    relation_rate = learning_rate * defaults.relation_rate_factor
-    if _is_piloted(settings) and regularisation and warm_rate_factor is None:
-        # A strong penalty shrinks a model that starts small to nothing. Large first steps of the
-        # relations prevent that, but leave noise that only a strong penalty removes.
-        relation_rate *= min(max(regularisation / 0.009, 0.5), 11) / dim_factor
 
     return {
         "norm": 2,
         "dim": dim,
         "reciprocal": reciprocal,
         "epochs": epochs,
-        "validate_every": math.ceil(epochs / (10 if is_doubled else 25)),
+        "validate_every": math.ceil(epochs / (10 if dim >= 512 else 25)),  # Wide rows rank slowly.
         "batch_size": _clip(2 ** round(math.log2(examples / 32)), 32, 512),
         "negatives": 256 if softmax else 64,
         "chunk_size": 64,
         "margin": margin,
         "learning_rate": learning_rate,
-        "relation_learning_rate": two_digits(relation_rate),
+        "relation_learning_rate": two_digits(learning_rate * defaults.relation_rate_factor),
         "regulariser": "n3",
-        "regularisation": regularisation,
+        "regularisation": two_digits(regularisation) if softmax else 0.0,
         "dropout": 0.0,
         "averaging": 0.3,
     }

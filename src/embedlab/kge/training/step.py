@@ -105,9 +105,8 @@ class GroupTrainer(Trainer):
 
     def train_group(self, group: BatchGroup) -> Work:
         engine, settings = self.engine, self.settings
-        if not (isinstance(engine, CompiledEngine) and engine.builds_queries) or has_terms(
-            settings
-        ):
+        needs_autograd = has_terms(settings)
+        if needs_autograd or not isinstance(engine, CompiledEngine) or not engine.builds_queries:
             return super().train_group(group)
         entities = self.entities.for_kernel(settings.learning_rate)
         relations = self.relations.for_kernel(settings.relation_learning_rate)

@@ -16,6 +16,7 @@ from embedlab.io.json_files import read_json, write_json
 from embedlab.jit.compiler import Floats
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.engines import engine_for
+from embedlab.kge.models.base import Model
 from embedlab.kge.models.builtin import build, check_trainable
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.prediction.scoring import Scorer
@@ -71,26 +72,28 @@ def pilot_on_ranks(
     reporter: Reporter = SILENT,
     checkpoints: Path | None = None,
 ) -> Choices:
-    """Return the choices of pilot trainings. Every rank of `group` makes the same call.
+    """Return the choices of pilot trainings, which rank 0 runs for every rank of `group`.
 
     They are kept in `checkpoints`. Rounding could tip a close choice if training resumes with other
-    threads or ranks, and the checkpoint would then no longer fit.
+    threads, and the checkpoint would then no longer fit.
     """
-    path = (
-        checkpoints / f"pilots-{_digest(graph)[:16]}.json" if checkpoints and group.leads else None
-    )
-    choices: Choices | None = group.leaders(read_json(path) if path and path.exists() else None)
-    if choices is None:
+    _checked_model(graph, resolve_settings(settings, graph), group)  # A mistake is told at once.
+    if not group.leads:
+        return group.leaders({})
+    path = checkpoints / f"pilots-{_digest(graph)[:16]}.json" if checkpoints else None
+    if path and path.exists():
+        saved: Choices = read_json(path, Choices)
+        return group.leaders(saved)
 
-        def train_pilot(graph: Graph, settings: ResolvedSettings, reporter: Reporter) -> None:
-            train_on_ranks(group, graph, settings, reporter=reporter, calibrated=False)
+    def train_pilot(graph: Graph, settings: ResolvedSettings, reporter: Reporter) -> None:
+        train_on_ranks(ALONE, graph, settings, reporter=reporter, calibrated=False)
 
-        choices = run_pilots(graph, settings, train_pilot, reporter)
-        if path:
-            # Like a checkpoint that cannot be saved, this must not end the training.
-            with suppress(EmbedlabError, OSError), atomic_file(path) as unfinished:
-                write_json(unfinished, choices)
-    return choices
+    choices = run_pilots(graph, settings.engine, train_pilot, reporter)
+    if path:
+        # Like a checkpoint that cannot be saved, this must not end the training.
+        with suppress(EmbedlabError, OSError), atomic_file(path) as unfinished:
+            write_json(unfinished, choices)
+    return group.leaders(choices)
 
 
 @float32_by_default()
@@ -110,10 +113,7 @@ def train_on_ranks(
     that only has to rank, as in a search's trial, need not be `calibrated`.
     """
     device, folder = find_device(settings.device), checkpoints or Path(tempfile.gettempdir())
-    _check_parallelism(graph, settings, device, group)
-    model = build(settings.model, settings.dim, norm=settings.norm or 2, margin=settings.margin)
-    check_trainable(model, settings.model)
-    check_terms(model, settings)
+    model = _checked_model(graph, settings, group)
     placement = choose_placement(graph, model, settings, device, group, folder)
     sampler = Sampler(graph, settings, by_relation=model.by_relation)
     weights = Weights.initial(
@@ -178,6 +178,15 @@ def train_on_ranks(
         calibration,
         symmetric=graph.symmetric,
     )
+
+
+def _checked_model(graph: Graph, settings: ResolvedSettings, group: Group) -> Model:
+    """Build the model, and raise an error if it cannot be trained with these settings."""
+    _check_parallelism(graph, settings, find_device(settings.device), group)
+    model = build(settings.model, settings.dim, norm=settings.norm or 2, margin=settings.margin)
+    check_trainable(model, settings.model)
+    check_terms(model, settings)
+    return model
 
 
 def _start_trainer(

@@ -45,10 +45,7 @@ class GraphTrainee:
         self.examples_per_epoch = sampler.examples
         self._batch_groups = sampler.batch_groups
         self._progress = torch.tensor([0, 1])
-        """The finished part of the current epoch, as a numerator and a denominator.
-
-        A fraction stays valid if training resumes with another number of ranks.
-        """
+        """The finished part of the current epoch, as a numerator and a denominator."""
         self.result = trainer.weights
         """The weights that are validated and saved: the running average, if there is one."""
         if settings.averaging:

@@ -73,11 +73,8 @@ class CompiledEngine(Engine):
 
         This is only for an engine that `builds_queries`.
         """
-        chunks, size, m = (
-            np.diff(group.chunk_starts),
-            group.anchors.shape[1],
-            group.negatives.shape[1],
-        )
+        chunks = np.diff(group.chunk_starts)
+        size, m = group.anchors.shape[1], group.negatives.shape[1]
         splits, width = self._splits(chunks * size, chunks), self.model.dim
         pieces = chunks * splits
         space = self._space(Space, math.ceil(size / min(splits)), m, width=width)

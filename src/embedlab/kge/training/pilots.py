@@ -1,7 +1,7 @@
 """Short pilot trainings, which choose the settings that a graph's size and density do not predict.
 
-The best weight of the regulariser depends on how noisy the facts are. It differs twentyfold between
-graphs of the same density, and small embeddings show within a few epochs which weight it is.
+The best weight of the regulariser depends on how noisy the facts are. It differs tenfold between
+graphs of similar density, and small embeddings show within a few epochs which weight it is.
 """
 
 import logging
@@ -25,7 +25,7 @@ A strong penalty shrinks a model that starts small to nothing. Large first steps
 prevent that, but leave noise that only a strong penalty removes.
 """
 VARIATIONS: tuple[Choices, ...] = ({"relation_learning_rate": 0.9}, {"answer_weighting": 0.5})
-"""These are then tried in turn. A small graph has too few steps to remove that noise."""
+"""The best pilot is then tried with each of these. A small graph often needs the plain rate."""
 _SETTINGS = {"dim": 128, "batch_size": 256, "negatives": 64, "sample_candidates": 100_000}
 """Pilots run on the CPU and ignore the user's hyperparameters, so each graph gets one choice."""
 

@@ -7,6 +7,7 @@ Each PYTHON is the interpreter of an environment that has the peer. embedlab ran
 
 import argparse
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -58,6 +59,8 @@ def peers_best(peer, python, graph):
                     curve.append((validation_mrr(weights, graph), float(line.split()[1])))
                     rising = max(curve) in curve[-PATIENCE:]
                     print("more" if rising else "stop", file=process.stdin, flush=True)
+    if not curve:
+        sys.exit(f"{peer} did not train. Its own error is above.")
     print(peer, ", ".join(f"{mrr:.3f} at {seconds:.1f} s" for mrr, seconds in curve))
     return max(curve)
 

@@ -153,7 +153,7 @@ def softmax():
     sampler = Sampler(
         GRAPH, resolve_settings(kge.TrainSettings(**settings), GRAPH), by_relation=False
     )
-    candidates = statistics.mean(batch.negatives.size for batch in sampler.draw(1, 0).batches())
+    candidates = statistics.mean(batch.negatives.shape[1] for batch in sampler.draw(1, 0).batches())
     ours, plain, rate = side_by_side(*engines(settings), product_rate)
     limit = rate / (6 * DIM * candidates)
     header("Model", "Candidates", "Compiled", "Reference", "Limit", "Of the limit", "GFLOP/s")

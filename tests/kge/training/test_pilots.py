@@ -51,6 +51,14 @@ def test_pilots_run_only_where_they_repay(given, piloted):
     assert (resolved.model_dump(include=set(CHOICES)) == CHOICES) == piloted
 
 
+def test_only_a_training_with_pilots_gets_the_larger_model():
+    wide = random_graph(entities=1000, relations=2, triples=1000)
+    wide = replace(wide, train=wide.train[200:], valid=wide.train[:200])
+    for epochs, expected in [(None, (512, 0.21)), (3, (256, 0.3))]:
+        resolved = resolve_settings(TrainSettings(epochs=epochs), wide, pilots=lambda: CHOICES)
+        assert (resolved.dim, resolved.learning_rate) == expected
+
+
 def test_a_few_validation_triples_choose_nothing():
     graph = replace(GRAPH, valid=GRAPH.valid[:199])
     assert resolve_settings(TrainSettings(), graph, pilots=pytest.fail).answer_weighting is None

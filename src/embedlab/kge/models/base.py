@@ -44,10 +44,7 @@ class Defaults(NamedTuple):
     regularisation_factor: float = 0.0
     """A multiplier for the regularisation weight that the graph's density suggests."""
     piloted: bool = False
-    """Whether pilot trainings choose the regularisation.
-
-    Such a model gets twice its `dim` on a mid-sized graph, and a learning rate that suits it.
-    """
+    """Whether pilot trainings choose the regularisation. See `training/pilots.py`."""
 
 
 def overrides(instance: object, method: Callable[..., Any]) -> bool:

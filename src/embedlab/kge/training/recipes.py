@@ -56,7 +56,7 @@ def resolve_settings(
         if init_from is not None:
             settings = _fill_in(settings, _choices_of(init_from))
         elif pilots and settings.regularisation is None and _repays_pilots(settings, graph):
-            settings = _fill_in(settings, pilots())
+            settings = _fill_in(settings, pilots() | _larger_model(settings, graph))
 
     resolved = _fill_in(settings, _recipe(settings, graph, rate_factor))
     if not has_norm:
@@ -72,9 +72,8 @@ def pilot_epochs(graph: Graph) -> int:
 def cold_start_learning_rates(settings: ResolvedSettings) -> tuple[float, float]:
     """Return the default learning rates of entities and of relations, without a warm start."""
     defaults = _defaults_of(settings.model)
-    learning_rate = two_digits(
-        defaults.learning_rate * _dim_factor(settings.model, settings.dim, settings.margin)
-    )
+    angle_factor = _angle_factor(settings.model, defaults, settings.dim, settings.margin)
+    learning_rate = two_digits(defaults.learning_rate * angle_factor)
     return learning_rate, two_digits(learning_rate * defaults.relation_rate_factor)
 
 
@@ -95,6 +94,20 @@ def _repays_pilots(settings: TrainSettings, graph: Graph) -> bool:
     is_long = _recipe(settings, graph)["epochs"] >= 4 * pilot_epochs(graph)
     is_small = len(graph.train) <= MAX_PILOTED_TRIPLES
     return is_long and is_small and len(graph.valid) >= MIN_VALIDATION_TRIPLES
+
+
+def _larger_model(settings: TrainSettings, graph: Graph) -> dict[str, Any]:
+    """Return the `dim` and `learning_rate` of a training that has pilots.
+
+    Twice the usual `dim` pays only with enough epochs and the right penalty. A small graph has no
+    use for it, and a large one would pay in memory.
+    """
+    defaults = _defaults_of(settings.model)
+    is_mid_sized = 1000 <= len(graph.labels.entities) <= 100_000
+    dim = settings.dim or (2 * defaults.dim if is_mid_sized else defaults.dim)
+    # A step moves every value about as far, so the noise in a score grows with the size.
+    rate_factor = min(math.sqrt(defaults.dim / dim), 1)
+    return {"dim": dim, "learning_rate": two_digits(defaults.learning_rate * rate_factor)}
 
 
 def _choices_of(earlier: TrainedModel) -> Choices:
@@ -124,9 +137,7 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float = 1.0) -> 
     defaults, softmax = _defaults_of(settings.model), settings.loss == "softmax"
     triples, entities = len(graph.train), len(graph.labels.entities)
 
-    # A smaller graph has no use for more dimensions, and a larger one would pay in memory.
-    is_doubled = _is_piloted(settings) and 1000 <= entities <= 100_000
-    dim = settings.dim or (2 * defaults.dim if is_doubled else defaults.dim)
+    dim = settings.dim or defaults.dim
     reciprocal = softmax if settings.reciprocal is None else settings.reciprocal
     examples = 2 * triples if reciprocal else triples
     # More than 32 epochs gain little, unless the graph is so small that they are few steps.
@@ -135,13 +146,12 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float = 1.0) -> 
     margin = settings.margin
     if margin is None:
         margin = 12.0 if softmax else 6.0
+    learning_rate = settings.learning_rate
+    if learning_rate is None:
+        angle_factor = _angle_factor(settings.model, defaults, dim, margin)
+        learning_rate = two_digits(rate_factor * defaults.learning_rate * angle_factor)
     # The fewer triples there are for each entity, the sooner the model overfits.
     regularisation = defaults.regularisation_factor * min(0.2 * entities / triples, 0.1)
-
-    dim_factor = _dim_factor(settings.model, dim, margin)
-    learning_rate = settings.learning_rate or two_digits(
-        rate_factor * defaults.learning_rate * dim_factor
-    )
 
     return {
         "norm": 2,
@@ -170,15 +180,14 @@ def _defaults_of(name: str) -> Defaults:
     return MODELS["distmult" if isinstance(comparator, Dot) else "transe"].defaults
 
 
-def _dim_factor(name: str, dim: int, margin: float) -> float:
-    """Return the factor on the default learning rate that suits embeddings of size `dim`."""
-    model, defaults = model_class(name), _defaults_of(name)
-    if defaults.piloted:
-        # A step moves every value about as far, so the noise in a score grows with the size.
-        return min(math.sqrt(defaults.dim / dim), 1)
+def _angle_factor(name: str, defaults: Defaults, dim: int, margin: float) -> float:
+    """Return the factor on the learning rate that keeps steps the same size in radians.
+
+    Angles are stored in units of the embedding range ρ, which depends on `dim` and `margin`.
+    """
+    model = model_class(name)
     if "angle" not in (model.entity_numbers, model.relation_numbers):
         return 1.0
-    # Angles are stored in units of the embedding range ρ. This keeps steps the same in radians.
     return model(dim, margin=margin).rho / model(defaults.dim).rho
 
 

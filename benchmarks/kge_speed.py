@@ -4,9 +4,11 @@ python benchmarks/kge_speed.py [training] [softmax] [others] [ranking] [footprin
 """
 
 import logging
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import warnings
 from dataclasses import replace
@@ -191,15 +193,29 @@ def ranking():
         )
 
 
+def command_seconds(folder, *arguments, repeats=1, **variables):
+    """Return the time of a whole command, run in `folder` with these environment `variables`."""
+    command = [sys.executable, "-m", "embedlab_cli", *map(str, arguments)]
+    options = {"cwd": folder, "env": os.environ | variables, "capture_output": True}
+    return seconds(lambda: subprocess.run(command, check=True, **options), repeats)
+
+
 def footprint():
-    """Print the peak memory of `kge train`, and the start-up time of the command line."""
+    """Print the peak memory of `kge train`, and the start-up times of the command line."""
     graph = reference_data("graphs", "wn18rr")
     train = ["kge", "train", graph, "--out", "m", "--epochs", 3, "-S", "checkpoint_seconds=0"]
-    command = [sys.executable, "-m", "embedlab_cli", "--help"]
-    start_up = seconds(lambda: subprocess.run(command, check=True, capture_output=True), repeats=5)
+    with tempfile.TemporaryDirectory() as folder:
+        command = partial(command_seconds, folder)
+        brief = "kge", "train", reference_data("graphs", "umls"), "--out", "m", "--epochs", 1
+        query = "kge", "predict", "m", "--head", "virus", "--relation", "causes"
+        command(*brief)  # This makes the MLflow store.
+        compiling = command(*brief, NUMBA_CACHE_DIR=f"{folder}/kernels") - command(*brief)
+        start_up, predicting = command("--help", repeats=5), command(*query, repeats=3)
     header("Measure", "Result")
     row("Peak memory of `kge train` on WN18RR", f"{run_embedlab(*train) / 1e6:.0f} MB")
     row("`embedlab --help`", f"{start_up:.2f} s")
+    row("`kge predict` for one query on UMLS, the whole command", f"{predicting:.1f} s")
+    row("Compiling, in the first `kge train`", f"{compiling:.0f} s")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
 from embedlab.kge.training.recipes import resolve_settings
 from embedlab.kge.training.train import pilot_on_ranks, train_on_ranks
+from embedlab.kge.training.trainee import validation_score
 from embedlab.reporter import SILENT, Metrics, Reporter
 from embedlab.training.distributed.group import Group
 
@@ -85,7 +86,7 @@ class GraphTask:
         )
 
     def epoch_score(self, values: Mapping[str, float]) -> float | None:
-        return next((values[name] for name in values if name.startswith("valid_sample")), None)
+        return validation_score(values)
 
     def validate(self, model: TrainedModel, *, blind: bool = False) -> float | None:
         return validation_mrr(model, self._without_test if blind else self._graph, **self._ranking)

@@ -49,6 +49,16 @@ def blocks_of(parts: Iterable[Triples]) -> Iterator[Triples]:
     return (block for part in parts for _, block in row_blocks(part))
 
 
+def count_entities(
+    parts: Iterable[Triples], entities: int, columns: Sequence[int] = (0, 2)
+) -> NDArray[np.int64]:
+    """Return how often each entity occurs in these `columns`. By default, that is its degree."""
+    counts = np.zeros(entities, np.int64)
+    for block in blocks_of(parts):
+        np.add.at(counts, block[:, columns].ravel(), 1)
+    return counts
+
+
 class KeySet:
     """A sorted set of integers with fast vectorised lookup, for when most lookups miss.
 

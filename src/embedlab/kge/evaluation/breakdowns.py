@@ -7,7 +7,7 @@ import numpy as np
 
 from embedlab.jit.compiler import Ids
 from embedlab.kge.data.labels import Labels
-from embedlab.kge.data.triples import Triples, blocks_of, group_positions
+from embedlab.kge.data.triples import Triples, count_entities, group_positions
 from embedlab.kge.evaluation.ranking import Ranks
 
 _LEAST_DEGREES = (0, 1, 4, 16, 64, 256)
@@ -31,9 +31,7 @@ def by_degree(
     ranks: Ranks, popularity: Ranks, train: Sequence[Triples], entities: int
 ) -> Iterator[dict[str, Any]]:
     """Yield a row of metrics for each range of the number of training facts that an answer has."""
-    degrees = np.zeros(entities, np.int64)
-    for block in blocks_of(train):
-        np.add.at(degrees, block[:, ::2].ravel(), 1)
+    degrees = count_entities(train, entities)
     ranges = np.digitize(degrees[ranks.answers], _LEAST_DEGREES) - 1
     names = ["0", *(f"{n} to {4 * n - 1}" for n in _LEAST_DEGREES[1:-1]), "256 or more"]
     for group in group_positions(ranges):

@@ -12,6 +12,7 @@ from operator import itemgetter
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.settings import ResolvedSettings, TrainSettings
 from embedlab.kge.training.recipes import Choices, pilot_epochs, resolve_settings
+from embedlab.kge.training.trainee import validation_score
 from embedlab.reporter import Reporter
 from embedlab.settings import two_digits
 
@@ -67,6 +68,5 @@ class _Listener:
         self._reporter.progress("pilots", self._number * total + done, self._pilots * total)
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
-        for name, value in values.items():
-            if name.startswith("valid_sample"):
-                self.score = value
+        if (score := validation_score(values)) is not None:
+            self.score = score

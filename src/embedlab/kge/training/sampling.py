@@ -10,7 +10,7 @@ import numpy as np
 
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.graph import Graph
-from embedlab.kge.data.triples import blocks_of, sorted_distinct
+from embedlab.kge.data.triples import count_entities, sorted_distinct
 from embedlab.kge.models.losses import EXCLUDED
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.batches import BatchGroup
@@ -93,17 +93,9 @@ class Sampler:
         return self._softmax.add_candidates(group) if self._softmax else group
 
 
-def _count_entities(graph: Graph, columns: list[int]) -> Ids:
-    """Return how often each entity occurs in these `columns` of the training triples."""
-    counts = np.zeros(len(graph.labels.entities), np.int64)
-    for block in blocks_of([graph.train]):
-        np.add.at(counts, block[:, columns].ravel(), 1)
-    return counts
-
-
 def _answer_weights(graph: Graph, power: float) -> Floats:
     """Return the weight [entities] of an example with each answer. The examples' mean is 1."""
-    degrees = _count_entities(graph, [0, 2])
+    degrees = count_entities([graph.train], len(graph.labels.entities))
     weights = (degrees + 1.0) ** power
     return np.asarray(weights / np.average(weights, weights=degrees), np.float32)
 
@@ -127,7 +119,8 @@ class _SampledSoftmax:
             return
         missed_by_negatives = (1 - 1 / self._entities) ** settings.negatives
         for corrections, columns in zip(self._corrections, answer_columns, strict=True):
-            for start, block in row_blocks(_count_entities(graph, columns)):
+            counts = count_entities([graph.train], self._entities, columns)
+            for start, block in row_blocks(counts):
                 frequency = block / (len(graph.train) * len(columns))
                 never_drawn = (1 - frequency) ** examples * missed_by_negatives
                 corrections[start : start + len(block)] = -np.log(1 - never_drawn)

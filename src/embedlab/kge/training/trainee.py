@@ -24,6 +24,11 @@ SHARDED = ("entities", "entities_sums")
 """The names of the checkpoint tensors of which each rank holds only its own rows."""
 
 
+def validation_score(metrics: Mapping[str, float]) -> float | None:
+    """Return the validation MRR among an epoch's metrics, if the epoch was validated."""
+    return next((metrics[name] for name in metrics if name.startswith("valid_sample")), None)
+
+
 class GraphTrainee:
     """The `Trainee` that `training.loop.fit` drives. It keeps the weights' running average.
 

@@ -261,3 +261,15 @@ def test_faulty_id_maps(tmp_path, entities, message):
     )
     with pytest.raises(EmbedlabError, match=message):
         read_graph(tmp_path)
+
+
+@pytest.mark.parametrize("second", ["e11 r1 e12", "gene1 r0 gene2"])
+def test_a_second_row_that_resembles_a_header_is_a_fact_without_a_warning(read, caplog, second):
+    rows = ["gene2 r0 e11", second, "e12 r0 gene1"]
+    assert facts(read("\n".join(rows))) == {tuple(row.split()) for row in rows}
+    assert "title" not in caplog.text
+
+
+def test_a_title_that_looks_like_a_fact_is_warned_of_once(read, caplog):
+    assert facts(read("My\town\tcities\nhead\trelation\ttail\n" + CLEAN)) == FACTS
+    assert caplog.text.count("my.tsv:1: skipped as a title") == 1

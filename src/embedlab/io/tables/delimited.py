@@ -44,6 +44,8 @@ class TextTable(Table):
     header_line: int = 0
     ragged: bool = False
     """Whether a row may lack its last cells."""
+    doubtful_title: int = 0
+    """The line of a title that looks like data, until the user has been warned of it."""
     _skipped: dict[int, str] = field(default_factory=dict, init=False)
     """Why each skipped line below the first row was skipped."""
 
@@ -98,8 +100,16 @@ class TextTable(Table):
             names = ["", *names]
         return replace(self, width=len(names), names=names, header_line=line, first_line=line + 1)
 
+    def warn_of_doubtful_title(self) -> None:
+        """Make sure that no data is skipped in silence for standing above a header."""
+        if self.doubtful_title:
+            message = "skipped as a title, since a header follows, but it looks like data."
+            log.warning(located(message, self.path, self.doubtful_title))
+            self.doubtful_title = 0
+
     def record(self, profile: Profile, roles: Iterable[str]) -> None:
         super().record(profile, roles)
+        self.warn_of_doubtful_title()
         profile.add_change(len(self._titles), _SKIPPED_ABOVE)
         for reason, count in Counter(self._skipped.values()).items():
             profile.add_change(count, reason)
@@ -192,7 +202,7 @@ def open_text_table(
         is_narrow_comment = line < first_line and len(names) != width
         if not is_narrow_comment and is_header([column_key(name) for name in names]):
             table = table.with_header_at(line)
-            _check_title([row for row in data if row[0] < line], table)
+            table.doubtful_title = _doubtful_title([row for row in data if row[0] < line], table)
             return table
     if data and _lacks_row_names(data[0][1], data[1:]):
         return table.with_header_at(data[0][0])
@@ -240,8 +250,8 @@ def _lacks_row_names(header: list[str], below: list[Row]) -> bool:
     )
 
 
-def _check_title(title: list[Row], table: TextTable) -> None:
-    """Make sure that no data is skipped in silence for standing above a header."""
+def _doubtful_title(title: list[Row], table: TextTable) -> int:
+    """Return the line of the row of `title` that looks like data, or 0. Several are refused."""
     like_data = [line for line, cells in title if filled_width(cells) == table.width]
     if len(like_data) > 1:
         message = (
@@ -250,6 +260,4 @@ def _check_title(title: list[Row], table: TextTable) -> None:
             "put a header on the first line."
         )
         raise EmbedlabError(message, table.path, table.header_line)
-    if like_data:
-        message = "skipped as a title, since a header follows, but it looks like data."
-        log.warning(located(message, table.path, like_data[0]))
+    return like_data[0] if like_data else 0

@@ -38,6 +38,7 @@ def open_table(
     ragged: bool = False,
     skip_lines: int = 0,
     may_end_in_literals: bool = False,
+    tentative: bool = False,
 ) -> Table:
     """Open a file, a folder of Parquet parts, a DataFrame or a list of rows as a table.
 
@@ -48,7 +49,7 @@ def open_table(
     likeliest first, and only break ties. Up to `least_width`, empty columns count too. `unquote`
     says whether quotes between tabs, pipes or spaces are syntax. `ragged` lets rows lack their last
     cells. With `may_end_in_literals`, quotes that only the last column has, and does not need, are
-    text.
+    text. A `tentative` table may be dropped for another reading, so it warns only when recorded.
     """
     if header is False:
         is_header = _never
@@ -72,6 +73,8 @@ def open_table(
                 ragged=ragged,
                 skip_lines=skip_lines,
             )
+            if not tentative:
+                table.warn_of_doubtful_title()
             return table.with_header(True) if header else table
         table = open_json_lines(source, encoding)
     if table.names is None and table.first_rows:

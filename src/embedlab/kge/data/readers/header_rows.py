@@ -37,6 +37,7 @@ def open_facts(source: Any, settings: ReaderSettings, skip_lines: int = 0) -> Ta
         unquote=settings.unquote,
         skip_lines=skip_lines,
         may_end_in_literals=not settings.pairs,
+        tentative=True,
     )
     if wanted := {column_key(name) for name in settings.column_names()}:
         table = opened(is_header=lambda keys: wanted <= set(keys), widths=[])
@@ -45,9 +46,8 @@ def open_facts(source: Any, settings: ReaderSettings, skip_lines: int = 0) -> Ta
         return opened(header=False)
     table = opened(is_header=names_all_parts)
     if table.names is None:
-        with suppress(
-            EmbedlabError
-        ):  # Far down a file, a row such as `subject, is, object` is data.
+        # Far down a file, a row such as `subject, is, object` is data.
+        with suppress(EmbedlabError):
             table = opened(is_header=names_two_parts)
     if settings.header or not (isinstance(source, Path) or table.names):
         return table.with_header(bool(settings.header))

@@ -74,6 +74,7 @@ def open_nodes(path: Path, settings: ReaderSettings) -> Table | None:
             encoding=settings.encoding,
             unquote=settings.unquote or None,
             ragged=True,
+            tentative=True,
         )
     except EmbedlabError:
         if must_be_nodes:

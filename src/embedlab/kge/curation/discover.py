@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from embedlab.errors import EmbedlabError
-from embedlab.jit.compiler import Ids
+from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.triples import Triples, distinct_rows, in_one_direction
 from embedlab.kge.engines import engine_for
 from embedlab.kge.prediction.restrictions import Restrictions
@@ -28,6 +28,8 @@ from embedlab.reporter import SILENT, Reporter
 log = logging.getLogger(__name__)
 
 _MAX_QUERIES, _MAX_SCORES = 200_000, 2 * 10**10
+_FINALISTS_PER_FACT, _MIN_FINALISTS = 3, 1000
+"""This many of the facts that are most probable from one end are also judged from the other."""
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,13 @@ def discover(
     )
     false_facts = list(model.false_facts.values())
     restrictions = Restrictions(labels, model.facts, false_facts, model.schema, symmetric)
+    finalists = max(_FINALISTS_PER_FACT * top, _MIN_FINALISTS)
     # Each row of `best` is an anchor, a directed relation and an answer.
     best, probabilities = np.empty((0, 3), np.int64), np.empty(0)
     for part in split_into_blocks(np.arange(queries.size), PASS_QUERIES):
         lists = shortlister.lists(queries.take(part))
-        found = rehearsal.probabilities(lists)
-        least = probabilities[-1] if len(probabilities) == top else 0
+        found = rehearsal.probabilities(lists, lists.candidates, lists.scores)
+        least = probabilities[-1] if len(probabilities) == finalists else 0
         answers = np.where(found > least, lists.candidates, EMPTY)
         rows, places = np.nonzero(restrictions.check(lists.queries, answers)[0])
         new = np.column_stack([*lists.queries.take(rows), answers[rows, places]])
@@ -106,9 +109,16 @@ def discover(
         # A fact may be found from both of its ends, and a symmetric one in both directions.
         triples = in_one_direction(_as_triples(best), symmetric)
         kept = distinct_rows(triples, probabilities.astype(np.float32))
-        kept = kept[np.argsort(-probabilities[kept], kind="stable")[:top]]
+        kept = kept[np.argsort(-probabilities[kept], kind="stable")[:finalists]]
         best, probabilities = best[kept], probabilities[kept]
         reporter.progress("searching", int(part[-1]) + 1, queries.size)
+
+    for part in split_into_blocks(np.arange(len(best)), PASS_QUERIES):
+        probabilities[part] = _from_both_ends(
+            best[part], probabilities[part], shortlister, rehearsal
+        )
+    kept = np.argsort(-probabilities, kind="stable")[:top]
+    best, probabilities = best[kept], probabilities[kept]
 
     explainer, discoveries = model.explainer(np.unique(best[:, 1] // 2)), []
     found_facts = zip(best.tolist(), _as_triples(best).tolist(), probabilities, strict=True)
@@ -118,6 +128,20 @@ def discover(
         names = labels.names[head], labels.names[tail]
         discoveries.append(Discovery(*fact, *names, float(f"{probability:.4g}"), *why))
     return discoveries
+
+
+def _from_both_ends(
+    found: Ids, probabilities: Doubles, shortlister: Shortlister, rehearsal: "_Rehearsal"
+) -> Doubles:
+    """Return the geometric mean of the `probabilities` [n] and of those from the facts' other end.
+
+    A parent may well have a further child, but that child may have no room for a further parent.
+    The other end has no say if it has no such fact yet, since its query was never calibrated.
+    """
+    queries, answers = EntityQueries(found[:, 2], found[:, 1] ^ 1), found[:, :1]
+    lists, scores = shortlister.rate(queries, answers)
+    others = rehearsal.probabilities(lists, answers, scores)[:, 0]
+    return np.where(lists.known_counts > 0, np.sqrt(probabilities * others), probabilities)
 
 
 def _as_triples(rows: Ids) -> Triples:
@@ -142,22 +166,20 @@ class _Rehearsal:
         self.answered = EntityQueries.answered_by(model.held_out).keys
         self.calibration = self._calibrate(_open_queries(known, relations, count)[0])
 
-    def probabilities(self, lists: Shortlists) -> Doubles:
-        """Return the probability [queries, n] that each candidate is a missing fact.
+    def probabilities(self, lists: Shortlists, answers: Ids, scores: Floats) -> Doubles:
+        """Return the probability that each of `answers` [queries, n] completes a missing fact.
 
         Once a query's held-out answers are known, its other candidates move up, and look surer for
         no good reason. So a candidate gets no more than it would have got in the rehearsal.
         """
-        found = self.calibration.probabilities(lists, lists.candidates, lists.scores)
+        found = self.calibration.probabilities(lists, answers, scores)
         rows = np.flatnonzero(np.isin(lists.queries.keys, self.answered))
         if len(rows):
-            candidates = lists.candidates[rows]
-            before, scores = self.shortlister.rate(
-                lists.queries.take(rows), candidates, self.held_out
-            )
-            rehearsed = self.calibration.probabilities(before, candidates, scores)
+            queries = lists.queries.take(rows)
+            before, old_scores = self.shortlister.rate(queries, answers[rows], self.held_out)
+            rehearsed = self.calibration.probabilities(before, answers[rows], old_scores)
             found[rows] = np.minimum(found[rows], rehearsed)
-        return np.maximum(found, lists.least_probabilities(lists.candidates))
+        return np.maximum(found, lists.least_probabilities(answers))
 
     def _calibrate(self, queries: EntityQueries) -> Calibration:
         """Fit the probabilities on a sample of `queries`.

@@ -10,6 +10,17 @@ bipartite/default: {settings: {}}
 hierarchical/default: {settings: {}}
 hubs/default: {settings: {}}
 
+fb15k-237/complex:
+  settings: {dim: 768, epochs: 36, validate_every: 12, optimiser: adagrad, learning_rate: 0.1,
+             regularisation: 0.05, relation_prediction: 2}
+  target: ".375 in 20 min"
+  published: ".388"
+wn18rr/complex:
+  settings: {dim: 1024, epochs: 40, validate_every: 10, optimiser: adagrad, regularisation: 0.1,
+             answer_weighting: 0.5}
+  target: ".495 in 10 min"
+  published: ".488"
+
 codex-s/distmult: {settings: {model: distmult}, target: &any ".33 in 2 min"}
 codex-s/rescal: {settings: {model: rescal}, target: *any, published: ".404 / .623"}
 codex-s/rotate: {settings: {model: rotate}, target: *any}

@@ -26,7 +26,7 @@ for epochs in (3, 6, 12, 25, 50, 100):
         result.get_all_edge_type_embeddings(),
     )
     entity_ids, relation_ids = (np.array(table.index, int) for table in (entities, relations))
-    if not hand_over(
-        seconds, entity_ids, entities.to_numpy(), relation_ids, [relations.to_numpy()]
-    ):
+    # Training scales an entity to unit length before it scores it, but not after its update.
+    entities = entities.to_numpy() / np.linalg.norm(entities, axis=1, keepdims=True)
+    if not hand_over(seconds, entity_ids, entities, relation_ids, [relations.to_numpy()]):
         break

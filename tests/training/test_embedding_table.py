@@ -1,4 +1,4 @@
-"""`EmbeddingTable` against the formula of row-wise Adagrad, with and without its kernel."""
+"""`EmbeddingTable` against the formulas of Adagrad, with and without its kernel."""
 
 import numpy as np
 import pytest
@@ -12,17 +12,19 @@ pytestmark = pytest.mark.usefixtures("two_threads")
 def adagrad_by_hand(weights, state, ids, gradients, rate):
     for row in set(ids):
         gradient = sum(g for i, g in zip(ids, gradients, strict=True) if i == row)
-        state[row] += np.mean(gradient**2)
+        state[row] += np.mean(gradient**2) if state.ndim == 1 else gradient**2
         weights[row] -= rate * gradient / (np.sqrt(state[row]) + 1e-10)
 
 
 @pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("row_wise", [True, False])
 @pytest.mark.parametrize("seed", range(5))
-def test_update_follows_the_formula(compiled, seed):
+def test_update_follows_the_formula(compiled, row_wise, seed):
     rng = np.random.default_rng(seed)
     rows, dim = rng.integers(1, 60, size=2)
-    weights, state = rng.normal(size=(rows, dim)), np.zeros(rows)
-    table = EmbeddingTable(torch.tensor(weights).float(), compiled=compiled)
+    weights, state = rng.normal(size=(rows, dim)), np.zeros(rows if row_wise else (rows, dim))
+    start = None if row_wise else torch.zeros(rows, dim)
+    table = EmbeddingTable(torch.tensor(weights).float(), state=start, compiled=compiled)
     for _ in range(3):
         ids, gradients = rng.integers(rows, size=40), rng.normal(size=(40, dim))
         adagrad_by_hand(weights, state, ids.tolist(), gradients, 0.3)
@@ -65,7 +67,8 @@ def test_refilling_the_ids_after_a_lookup_moves_the_rows_that_were_looked_up(com
     [
         torch.zeros(3),
         torch.zeros(5),
-        torch.zeros(4, 2),
+        torch.zeros(4, 3),
+        torch.zeros(4, 1).expand(4, 2),
         torch.zeros(4, dtype=torch.int64),
         torch.zeros(1).expand(4),
     ],

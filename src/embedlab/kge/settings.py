@@ -103,13 +103,19 @@ class TrainSettings(SampleSettings, ComputeSettings, Schedule):
         "How strongly the adversarial loss weights hard negatives. 0 weights all equally.",
         ge=0,
     )
+    optimiser: Literal["row_adagrad", "adagrad"] | None = setting(
+        None,
+        "adagrad keeps an accumulator for each value, which takes as much memory again as the "
+        "table. It is the default after pilot trainings. Otherwise the default is row_adagrad, "
+        "which keeps one for each embedding.",
+    )
     learning_rate: float | None = setting(
-        None, "The learning rate for entities, in the row-wise Adagrad optimiser.", gt=0
+        None, "The learning rate for entities, in the Adagrad optimiser.", gt=0
     )
     relation_learning_rate: float | None = setting(
         None,
         "The learning rate for relations. The default is a multiple of learning_rate that suits "
-        "the model, unless pilot trainings choose it.",
+        "the model.",
         gt=0,
     )
     regulariser: _Regulariser | None = setting(

@@ -1,4 +1,4 @@
-"""The compiled version of `EmbeddingTable.update`: sparse, row-wise Adagrad."""
+"""The compiled version of `EmbeddingTable.update`: sparse Adagrad."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Table(NamedTuple):
     weights: Floats
     """The embeddings [rows, dim]."""
     state: Floats
-    """Adagrad's accumulator [rows]."""
+    """Adagrad's accumulators: [rows, 1] if it is row-wise, and otherwise [rows, dim]."""
     learning_rate: float
     rate_factors: Floats
     """This is empty, or [rows] and multiplies each row's learning rate."""
@@ -76,17 +76,22 @@ def _update_rows(
 
 @inline_kernel
 def _update_row(table: Table, row: int, gradient: Floats) -> None:
+    rate, state, weights = np.float32(table.learning_rate), table.state[row], table.weights[row]
+    if len(table.rate_factors):
+        rate *= np.float32(table.rate_factors[row])
+    # `accumulated` is a local copy: under Hogwild another process may overwrite the shared one.
+    if len(state) > 1:
+        for d in range(len(gradient)):
+            state[d] = accumulated = state[d] + gradient[d] * gradient[d]
+            weights[d] -= rate * gradient[d] / (np.sqrt(accumulated) + np.float32(EPSILON))
+        return
     squares = np.float32(0)
     for d in range(len(gradient)):
         squares += gradient[d] * gradient[d]
-    # A local copy: under Hogwild another process may overwrite the shared one.
-    accumulated = table.state[row] + squares / np.float32(len(gradient))
-    table.state[row] = accumulated
-    rate = np.float32(table.learning_rate) / (np.sqrt(accumulated) + np.float32(EPSILON))
-    if len(table.rate_factors):
-        rate *= table.rate_factors[row]
+    state[0] = accumulated = state[0] + squares / np.float32(len(gradient))
+    rate /= np.sqrt(accumulated) + np.float32(EPSILON)
     for d in range(len(gradient)):
-        table.weights[row, d] -= rate * gradient[d]
+        weights[d] -= rate * gradient[d]
 
 
 @kernel

@@ -16,7 +16,7 @@ _NO_FACTORS = np.empty(0, np.float32)
 
 
 class EmbeddingTable:
-    """An embedding table that is held outside autograd and trained by row-wise Adagrad.
+    """An embedding table that is held outside autograd and trained by Adagrad, row-wise by default.
 
     The time of a step depends on the number of rows that it uses, not on the size of the table:
 
@@ -39,7 +39,8 @@ class EmbeddingTable:
         self.state = self.weights.new_zeros(weights.shape[:1]) if state is None else state
         """Adagrad's accumulator [rows]: each row's sum of mean squared gradients.
 
-        Pass it to a new table to resume training.
+        Pass it to a new table to resume training. If you give zeros [rows, dim] instead, each
+        value has its own accumulator, as in plain Adagrad.
         """
         self.rate_factors: Tensor | None = None
         """Optional float32 multipliers [rows] for each row's learning rate."""
@@ -89,17 +90,20 @@ class EmbeddingTable:
         if len(rows) and (rows[0] < 0 or rows[-1] >= len(self.weights)):
             raise IndexError("an id is outside the table")
         summed = self._index_add(positions, gradients, len(rows))
-        state = self.state[rows] + summed.square().mean(dim=1)
-        self.state[rows] = state
+        accumulators = self._accumulators()
+        squares = summed.square()
+        if accumulators.shape[1] == 1:
+            squares = squares.mean(dim=1, keepdim=True)
+        accumulators[rows] = state = accumulators[rows] + squares
         rates = -learning_rate / (state.sqrt().float() + EPSILON)
         if self.rate_factors is not None:
-            rates *= self.rate_factors[rows]
-        self.weights.index_add_(0, rows, summed * rates[:, None])
+            rates *= self.rate_factors[rows, None]
+        self.weights.index_add_(0, rows, summed * rates)
 
     def for_kernel(self, learning_rate: float) -> adagrad_kernels.Table:
         """Return views of a table on the CPU, for a kernel that updates it."""
         factors = _NO_FACTORS if self.rate_factors is None else self.rate_factors.numpy()
-        weights, state = self.weights.numpy(), self.state.numpy()
+        weights, state = self.weights.numpy(), self._accumulators().numpy()
         return adagrad_kernels.Table(weights, state, float(learning_rate), factors)
 
     def sum_gradients(
@@ -115,21 +119,30 @@ class EmbeddingTable:
             adagrad_kernels.add_rows(total, part.ravel(), as_matrix(gradient))
         return torch.from_numpy(total)
 
+    def _accumulators(self) -> Tensor:
+        """Return a view of `state` with the shape [rows, 1] or [rows, dim]."""
+        return self.state if self.state.ndim == 2 else self.state[:, None]
+
     def _check_tensors(self) -> None:
         """Check the tensors, which a caller may replace, since kernels do not check bounds."""
         weights = self.weights
         if weights.ndim != 2 or weights.dtype != torch.float32 or not weights.is_contiguous():
             raise ValueError("weights must be a contiguous float32 tensor of shape [rows, dim]")
         for name, tensor in (("state", self.state), ("rate_factors", self.rate_factors)):
+            shapes = [weights.shape[:1], weights.shape] if name == "state" else [weights.shape[:1]]
             if tensor is not None and (
-                tensor.shape != weights.shape[:1]
+                tensor.shape not in shapes
                 or tensor.dtype not in (torch.float32, torch.float64)
                 or tensor.device != weights.device
-                or (len(tensor) > 1 and tensor.stride(0) == 0)
+                or any(
+                    n > 1 and not step
+                    for n, step in zip(tensor.shape, tensor.stride(), strict=True)
+                )
             ):
                 raise ValueError(
                     f"{name} must hold a separate float for each row of weights: shape "
-                    f"[{len(weights)}] on {weights.device}. It is {tensor.dtype} of shape "
+                    f"{' or '.join(str(list(shape)) for shape in shapes)} on {weights.device}. "
+                    f"It is {tensor.dtype} of shape "
                     f"{list(tensor.shape)} on {tensor.device}."
                 )
 

@@ -94,14 +94,30 @@ def test_regularised_steps_agree(model, regulariser, dropout):
     [
         {"regularisation": 0.1, "dropout": 0.2},
         {"reciprocal": False, "negatives": 90},
-        {"loss": "adversarial", "dropout": 0.2},
+        {"loss": "adversarial", "dropout": 0.2, "optimiser": "adagrad"},
         {"batch_size": 700, "negatives": 5},  # This has two chunks, each with its own softmax.
         # These sizes span several blocks of each matrix product, and leave a short last batch.
         {"dim": 530, "batch_size": 600, "negatives": 300, "loss": "logistic", "chunk_size": 300},
     ],
 )
 def test_a_compiled_group_takes_the_reference_engines_steps(model, chosen):
-    compiled, reference, _ = trainers(model=model, **chosen)
+    assert_same_groups(*trainers(model=model, **chosen)[:2])
+
+
+@pytest.mark.parametrize("model", ["complex", "distmult"])
+@pytest.mark.parametrize(
+    "chosen",
+    [
+        {"regularisation": 0.1, "dropout": 0.2, "optimiser": "adagrad"},
+        {"reciprocal": False, "loss": "adversarial", "negatives": 2},
+        {"batch_size": 700, "answer_weighting": 0.5},
+    ],
+)
+def test_a_compiled_group_predicts_relations_as_autograd_does(model, chosen):
+    assert_same_groups(*trainers(model=model, relation_prediction=0.7, **chosen)[:2])
+
+
+def assert_same_groups(compiled, reference):
     results = []
     for trainer in (compiled, reference):
         for sums in trainer.state.values():

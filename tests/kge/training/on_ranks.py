@@ -19,7 +19,13 @@ from embedlab.training.embedding_table import EmbeddingTable
 
 ROWS, DIM = 50, 4
 SETTINGS = {
-    "complex": {"model": "complex", "checkpoint_seconds": 0, "batch_size": 32, "epochs": 4},
+    "complex": {
+        "model": "complex",
+        "checkpoint_seconds": 0,
+        "batch_size": 32,
+        "epochs": 4,
+        "optimiser": "adagrad",
+    },
     "transh": {"model": "transh", "table": "file"},
     "distmult": {"model": "distmult", "loss": "logistic", "chunk_size": 8, "dropout": 0.1},
     "protate": {"model": "protate", "loss": "adversarial"},

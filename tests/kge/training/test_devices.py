@@ -43,7 +43,7 @@ def test_auto_picks_what_is_there():
 @pytest.mark.parametrize(
     ("table", "chosen"),
     [
-        ("device", {"model": "complex"}),
+        ("device", {"model": "complex", "optimiser": "adagrad"}),
         ("device", {"model": "protate", "loss": "adversarial", "averaging": 0}),
         ("device", {"model": "transr", "norm": 1}),
         ("memory", {"model": "rotate"}),

@@ -30,7 +30,7 @@ def test_the_best_pilot_is_chosen_without_the_test_split(gain, weighting):
         reporter.metrics({"train/loss": 9.0, "valid_sample/mrr": score}, 1)
 
     chosen = pilots.run_pilots(GRAPH, None, train_pilot, SILENT)
-    assert chosen == {"regularisation": 0.02, "relation_learning_rate": 2} | weighting
+    assert chosen == {"regularisation": 0.02} | weighting
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,7 @@ def test_the_best_pilot_is_chosen_without_the_test_split(gain, weighting):
         ({"model": "transe"}, False),
         ({"loss": "margin"}, False),
         ({"regulariser": "l2"}, False),
+        ({"optimiser": "row_adagrad"}, False),
     ],
 )
 def test_pilots_run_only_where_they_repay(given, piloted):
@@ -54,9 +55,9 @@ def test_pilots_run_only_where_they_repay(given, piloted):
 def test_only_a_training_with_pilots_gets_the_larger_model():
     wide = random_graph(entities=1000, relations=2, triples=1000)
     wide = replace(wide, train=wide.train[200:], valid=wide.train[:200])
-    for epochs, expected in [(None, (512, 0.21)), (3, (256, 0.3))]:
+    for epochs, expected in [(None, (512, "adagrad", 0.15)), (3, (256, None, 0.9))]:
         resolved = resolve_settings(TrainSettings(epochs=epochs), wide, pilots=lambda: CHOICES)
-        assert (resolved.dim, resolved.learning_rate) == expected
+        assert (resolved.dim, resolved.optimiser, resolved.relation_learning_rate) == expected
 
 
 def test_a_few_validation_triples_choose_nothing():
@@ -77,9 +78,10 @@ def test_resuming_and_warm_starts_keep_the_choice(tmp_path, monkeypatch):
 
     monkeypatch.setattr(pilots, "REGULARISATIONS", (0.123,))
     saved = pilot_on_ranks(ALONE, GRAPH, TrainSettings(), checkpoints=tmp_path)
-    assert saved == used | {"relation_learning_rate": model.settings["relation_learning_rate"]}
+    assert saved == used
     warm = resolve_settings(TrainSettings(), GRAPH, model, pilots=pytest.fail)
     assert warm.model_dump(include=set(CHOICES), exclude_none=True) == used
+    assert warm.optimiser == model.settings["optimiser"] == "adagrad"
     other = replace(GRAPH, train=GRAPH.train[1:])
     chosen = pilot_on_ranks(ALONE, other, TrainSettings(), checkpoints=tmp_path)
     assert chosen["regularisation"] == 0.123

@@ -129,15 +129,15 @@ def test_a_stopped_training_ends_as_an_unbroken_one(graph, tmp_path, settings, c
     assert resumed.points == unbroken.points
 
 
-@pytest.mark.parametrize("averaging", [0, 0.3])
-def test_a_long_epoch_resumes_from_within(graph, tmp_path, monkeypatch, caplog, averaging):
+@pytest.mark.parametrize("chosen", [{"averaging": 0}, {"optimiser": "adagrad"}])
+def test_a_long_epoch_resumes_from_within(graph, tmp_path, monkeypatch, caplog, chosen):
     class Stopping(Curves):
         def progress(self, task, done, total):
             if done > total / 4:
                 raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "LONG_EPOCH_SECONDS", 0)
-    options = {"epochs": 2, "batch_size": 16, "checkpoint_seconds": 0, "averaging": averaging}
+    options = {"epochs": 2, "batch_size": 16, "checkpoint_seconds": 0, **chosen}
     options["init_from"] = fit(graph, epochs=1)
     with pytest.raises(KeyboardInterrupt):
         fit(graph, reporter=Stopping(), checkpoints=tmp_path, **options)
@@ -181,7 +181,7 @@ def test_hogwild_learns_with_no_shared_memory_segment(graph, monkeypatch):
 
     maps = []
     monkeypatch.setattr(hogwild, "WINDOW_BYTES", 1000)  # so the triples are shared as a file
-    model = fit(graph, workers=2, reporter=Curves(2, look))
+    model = fit(graph, workers=2, optimiser="adagrad", reporter=Curves(2, look))
     assert mrr(model, graph) > 8 * CHANCE
     assert not [
         entry.path for entry in maps[0] if entry.path.startswith("/dev/shm") and entry.size > 4096

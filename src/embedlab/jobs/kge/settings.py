@@ -25,7 +25,7 @@ class KgeTrainSettings(RegistrySettings, SearchSettings, PrepareSettings, TrainS
 
     SEARCHABLE = (
         *("model", "norm", "dim", "reciprocal", "epochs", "batch_size", "negatives", "chunk_size"),
-        *("loss", "margin", "temperature", "learning_rate", "relation_learning_rate"),
+        *("loss", "margin", "temperature", "optimiser", "learning_rate", "relation_learning_rate"),
         *("regulariser", "regularisation", "relation_prediction", "answer_weighting"),
         *("dropout", "averaging"),
     )

@@ -69,7 +69,10 @@ class GraphTask:
         if recipe.regularisation:
             weight = recipe.regularisation
             space["regularisation"] = Range(low=weight / 3, high=weight * 4)
-        if recipe.answer_weighting:  # A trial that sets `regularisation` has no pilots to set it.
+        # A trial that sets `regularisation` has no pilots to set the next two.
+        if recipe.optimiser:
+            space["optimiser"] = [recipe.optimiser]
+        if recipe.answer_weighting:
             space["answer_weighting"] = Range(low=0, high=1)
         # A softmax ignores a constant in its logits.
         if recipe.loss != "softmax" and recipe.margin:

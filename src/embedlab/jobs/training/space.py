@@ -28,7 +28,11 @@ class SearchSpace:
         settings, self.defaults = task.settings, task.resolved({})
         fixed = settings.given()
         space = {key: values for key, values in task.default_space().items() if key not in fixed}
-        self._task, self._named = task, set(settings.search or ())
+        constants = {
+            key for key, values in space.items() if isinstance(values, list) and not values[1:]
+        }
+        self._task, self._named = task, constants | set(settings.search or ())
+        """The settings whose values are taken as drawn. The ranges of the others follow them."""
         self.distributions: dict[str, Any] = {}
         for key, values in (space | (settings.search or {})).items():
             if isinstance(values, Range):

@@ -17,7 +17,7 @@ from embedlab.kge.engines.kernels.training import Rows, Step
 from embedlab.kge.models.base import Side, overrides
 from embedlab.kge.models.comparators import Comparator
 from embedlab.kge.models.complex_numbers import compiled_product
-from embedlab.kge.models.losses import Objective, Penalty
+from embedlab.kge.models.losses import Loss, LossKind, Objective, Penalty
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.models.zoo.complex import ComplEx
 from embedlab.kge.models.zoo.distmult import DistMult
@@ -67,7 +67,12 @@ class CompiledEngine(Engine):
         self._spaces: dict[type, tuple[tuple[int, ...], Any]] = {}
 
     def train_group(
-        self, group: BatchGroup, entities: Table, relations: Table, objective: Objective
+        self,
+        group: BatchGroup,
+        entities: Table,
+        relations: Table,
+        objective: Objective,
+        relation_prediction: float,
     ) -> float:
         """Take a step on each batch of `group` in one kernel, and return the summed loss.
 
@@ -76,11 +81,13 @@ class CompiledEngine(Engine):
         chunks = np.diff(group.chunk_starts)
         size, m = group.anchors.shape[1], group.negatives.shape[1]
         splits, width = self._splits(chunks * size, chunks), self.model.dim
-        pieces = chunks * splits
-        space = self._space(Space, math.ceil(size / min(splits)), m, width=width)
-        grads = self._buffer("grads", 3 * max(chunks) * size + max(pieces) * m, width)
+        pieces, n = chunks * splits, max(chunks) * size
+        task = self._relation_task(group, relation_prediction, n, max(pieces))
+        candidates = max(m, task.corrections.size)
+        space = self._space(Space, math.ceil(size / min(splits)), candidates, width=width)
+        grads = self._buffer("grads", 5 * n + max(pieces) * m, width)
         return groups.train(
-            group, entities, relations, self._scoring(), objective, space, pieces, grads
+            group, entities, relations, self._scoring(), objective, task, space, pieces, grads
         )
 
     def gradients(self, batch: Batch, entity_table: Tensor, objective: Objective) -> Gradients:
@@ -193,6 +200,23 @@ class CompiledEngine(Engine):
         )
         loss, scale_grad = step.totals.sum(axis=0).tolist()
         return Gradients(loss, anchor_grads, answer_grads, summed, relation_grads, scale_grad)
+
+    def _relation_task(
+        self, group: BatchGroup, weight: float, n: int, pieces: int
+    ) -> groups.RelationTask:
+        """Return relation prediction with this `weight`, for steps of `n` examples in `pieces`."""
+        examples, relations = (
+            (group.weights.size, len(self.weights.relations)) if weight else (0, 0)
+        )
+        true_ids, no_penalty = group.relations.ravel()[:examples], Penalty(0.0, 2, moduli=False)
+        return groups.RelationTask(
+            Objective(Loss(LossKind.SOFTMAX.value, 0.0, 0.0), no_penalty, no_penalty),
+            group.weights.ravel()[:examples] * np.float32(weight),
+            np.column_stack([np.full(examples, -1), true_ids]),
+            np.tile(np.arange(relations), pieces),
+            np.zeros((1, relations), np.float32),
+            self._buffer("relation_grads", n + pieces * relations, self.model.dim),
+        )
 
     def _scoring(self) -> Scoring:
         scale, offset = self.weights.scale.item(), float(self.model.offset)

@@ -21,7 +21,7 @@ from embedlab.jit.compiler import Floats
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.step import GroupTrainer
+from embedlab.kge.training.step import GroupTrainer, initial_state
 from embedlab.numeric.memmap import WINDOW_BYTES, streamed
 from embedlab.training.distributed.processes import share_of_threads, spawned
 from embedlab.training.loop import Work
@@ -76,7 +76,7 @@ def start_workers(
     threads = share_of_threads(settings.workers)
     with ExitStack() as stack:
         with scratch_folder() as folder:
-            _write_tables(weights, folder)
+            _write_tables(weights, settings, folder)
             pickled = _pickle_sampler(sampler, folder)
             pipes = [
                 stack.enter_context(spawned(_run_worker, threads)) for _ in range(settings.workers)
@@ -112,11 +112,12 @@ def _unpickle_sampler(pickled: bytes, folder: Path) -> Sampler:
     return sampler
 
 
-def _write_tables(weights: Weights, folder: Path) -> None:
+def _write_tables(weights: Weights, settings: ResolvedSettings, folder: Path) -> None:
     """Write the weights, and a zeroed Adagrad state for each tensor, to `folder`."""
     for name, tensor in weights.tensors().items():
         write_array(folder / f"{name}.npy", tensor.numpy())
-        np.save(folder / f"{name}_state.npy", np.zeros(len(tensor), np.float32))
+    for name, tensor in initial_state(weights, settings).items():
+        write_array(folder / f"{name}_state.npy", tensor.numpy())
 
 
 def _map_tables(folder: Path) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

@@ -32,6 +32,8 @@ class Footprint(NamedTuple):
     """The size of this rank's shard of the entity table."""
     copies: int
     """The size of the copies of that shard: the best weights, and the averaged weights."""
+    accumulators: int
+    """The size of that shard's optimiser state if it has one for each value, and otherwise 0."""
     compute: int
     """The size of the relations, one step and one block of ranking, on the compute device."""
     host: int
@@ -58,6 +60,7 @@ class Footprint(NamedTuple):
         return cls(
             table=table,
             copies=copies * table,
+            accumulators=table if settings.optimiser == "adagrad" else 0,
             compute=4 * (step_values + ranking_values + relation_values),
             host=12 * entities + 120 * min(triples, PART_TRIPLES),
         )
@@ -84,7 +87,7 @@ class Footprint(NamedTuple):
 
     @property
     def _resident(self) -> int:
-        return self.table + (0 if self.copies_in_files else self.copies)
+        return self.table + self.accumulators + (0 if self.copies_in_files else self.copies)
 
     def _table_on_disk(self, placement: Placement) -> int:
         return self.table if placement == "file" else 0
@@ -111,6 +114,8 @@ def choose_placement(
     group.barrier()
 
     smaller = "a smaller `dim` or `batch_size`"
+    if footprint.accumulators:
+        smaller += "; `optimiser: row_adagrad`"
     available = free_gpu_memory(device)
     if available is not None:
         if settings.table == "auto" and footprint.on_gpu(placement) > available:

@@ -14,20 +14,20 @@ from embedlab.kge.settings import ResolvedSettings, TrainSettings
 from embedlab.kge.training.recipes import Choices, pilot_epochs, resolve_settings
 from embedlab.kge.training.trainee import validation_score
 from embedlab.reporter import Reporter
-from embedlab.settings import two_digits
 
 log = logging.getLogger(__name__)
 
-REGULARISATIONS = (0.005, 0.01, 0.02, 0.04, 0.06, 0.09)
-RELATION_RATE_PER_WEIGHT = 100
-"""Each weight is tried with this multiple of it as the relations' learning rate.
-
-A strong penalty shrinks a model that starts small to nothing. Large first steps of the relations
-prevent that, but leave noise that only a strong penalty removes.
-"""
-VARIATIONS: tuple[Choices, ...] = ({"relation_learning_rate": 0.9}, {"answer_weighting": 0.5})
-"""The best pilot is then tried with each of these. A small graph often needs the plain rate."""
-_SETTINGS = {"dim": 128, "batch_size": 256, "negatives": 64, "sample_candidates": 100_000}
+REGULARISATIONS = (0.005, 0.01, 0.02, 0.05, 0.1)
+ANSWER_WEIGHTING = 0.5
+"""The best of the pilots with those weights is tried again with this."""
+_SETTINGS = {
+    "optimiser": "adagrad",
+    "learning_rate": 0.2,
+    "dim": 128,
+    "batch_size": 256,
+    "negatives": 64,
+    "sample_candidates": 100_000,
+}
 """Pilots run on the CPU and ignore the user's hyperparameters, so each graph gets one choice."""
 
 Train = Callable[[Graph, ResolvedSettings, Reporter], object]
@@ -37,7 +37,7 @@ def run_pilots(graph: Graph, engine: str | None, train: Train, reporter: Reporte
     """Return the settings of the pilot with the best validation MRR."""
     # Test facts may not even filter the ranking.
     graph = replace(graph, test=graph.test[:0], false_facts={})
-    epochs, total = pilot_epochs(graph), len(REGULARISATIONS) + len(VARIATIONS)
+    epochs, total = pilot_epochs(graph), len(REGULARISATIONS) + 1
     common = _SETTINGS | {"engine": engine, "epochs": epochs, "validate_every": epochs}
     tried: list[tuple[float, Choices]] = []
 
@@ -49,10 +49,8 @@ def run_pilots(graph: Graph, engine: str | None, train: Train, reporter: Reporte
         return max(tried, key=itemgetter(0))[1]
 
     for weight in REGULARISATIONS:
-        rate = two_digits(RELATION_RATE_PER_WEIGHT * weight)
-        best = run({"regularisation": weight, "relation_learning_rate": rate})
-    for variation in VARIATIONS:
-        best = run(best | variation)
+        best = run({"regularisation": weight})
+    best = run(best | {"answer_weighting": ANSWER_WEIGHTING})
     log.info("The best pilot training had %s.", ", ".join(f"{k} {v}" for k, v in best.items()))
     return best
 

@@ -26,6 +26,7 @@ MIN_VALIDATION_TRIPLES = 200
 """With fewer validation triples than this, pilots would choose by chance."""
 MAX_PILOTED_TRIPLES = 900_000
 """A larger graph is trained for so few epochs that pilots would add much to its time."""
+_PILOTED_SETTINGS = "optimiser", "regularisation", "answer_weighting"
 
 
 def resolve_settings(
@@ -71,7 +72,7 @@ def pilot_epochs(graph: Graph) -> int:
 
 def cold_start_learning_rates(settings: ResolvedSettings) -> tuple[float, float]:
     """Return the default learning rates of entities and of relations, without a warm start."""
-    defaults = _defaults_of(settings.model)
+    defaults = _defaults_of(settings)
     angle_factor = _angle_factor(settings.model, defaults, settings.dim, settings.margin)
     learning_rate = two_digits(defaults.learning_rate * angle_factor)
     return learning_rate, two_digits(learning_rate * defaults.relation_rate_factor)
@@ -84,9 +85,9 @@ def _fill_in(settings: TrainSettings, values: dict[str, Any]) -> TrainSettings:
 
 
 def _is_piloted(settings: TrainSettings) -> bool:
-    """Return whether the model and its loss are those that pilots train."""
+    """Return whether the model, its loss and its optimiser are those that pilots train."""
     is_usual_loss = settings.loss == "softmax" and settings.regulariser in (None, "n3")
-    return is_usual_loss and _defaults_of(settings.model).piloted
+    return is_usual_loss and settings.optimiser != "row_adagrad" and _defaults_of(settings).piloted
 
 
 def _repays_pilots(settings: TrainSettings, graph: Graph) -> bool:
@@ -97,25 +98,21 @@ def _repays_pilots(settings: TrainSettings, graph: Graph) -> bool:
 
 
 def _larger_model(settings: TrainSettings, graph: Graph) -> dict[str, Any]:
-    """Return the `dim` and `learning_rate` of a training that has pilots.
+    """Return the `dim` and the `optimiser` of a training that has pilots.
 
     Twice the usual `dim` pays only with enough epochs and the right penalty. A small graph has no
     use for it, and a large one would pay in memory.
     """
-    defaults = _defaults_of(settings.model)
-    is_mid_sized = 1000 <= len(graph.labels.entities) <= 100_000
-    dim = settings.dim or (2 * defaults.dim if is_mid_sized else defaults.dim)
-    # A step moves every value about as far, so the noise in a score grows with the size.
-    rate_factor = min(math.sqrt(defaults.dim / dim), 1)
-    return {"dim": dim, "learning_rate": two_digits(defaults.learning_rate * rate_factor)}
+    dim, is_mid_sized = _defaults_of(settings).dim, 1000 <= len(graph.labels.entities) <= 100_000
+    return {"dim": 2 * dim if is_mid_sized else dim, "optimiser": "adagrad"}
 
 
-def _choices_of(earlier: TrainedModel) -> Choices:
+def _choices_of(earlier: TrainedModel) -> dict[str, Any]:
     """Return what pilots or the user chose for `earlier`, if it was trained with the same loss."""
     used = earlier.settings
     if (used.get("loss"), used.get("regulariser")) != ("softmax", "n3"):
         return {}
-    return {key: used[key] for key in ("regularisation", "answer_weighting") if key in used}
+    return {key: used[key] for key in _PILOTED_SETTINGS if key in used}
 
 
 def _with_shape_of(earlier: TrainedModel, settings: TrainSettings) -> TrainSettings:
@@ -134,7 +131,7 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float = 1.0) -> 
 
     `rate_factor` multiplies the default learning rate.
     """
-    defaults, softmax = _defaults_of(settings.model), settings.loss == "softmax"
+    defaults, softmax = _defaults_of(settings), settings.loss == "softmax"
     triples, entities = len(graph.train), len(graph.labels.entities)
 
     dim = settings.dim or defaults.dim
@@ -143,6 +140,8 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float = 1.0) -> 
     # More than 32 epochs gain little, unless the graph is so small that they are few steps.
     most_epochs = _clip(round(3_000_000 / examples), 32, 100)
     epochs = settings.epochs or _clip(round(defaults.examples / examples), 5, most_epochs)
+    # Threads wait for each other once a step, so the largest batch that learns as well is best.
+    largest_batch = 1024 if settings.optimiser == "adagrad" else 512
     margin = settings.margin
     if margin is None:
         margin = 12.0 if softmax else 6.0
@@ -159,7 +158,7 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float = 1.0) -> 
         "reciprocal": reciprocal,
         "epochs": epochs,
         "validate_every": math.ceil(epochs / (10 if dim >= 512 else 25)),  # Wide rows rank slowly.
-        "batch_size": _clip(2 ** round(math.log2(examples / 32)), 32, 512),
+        "batch_size": _clip(2 ** round(math.log2(examples / 32)), 32, largest_batch),
         "negatives": 256 if softmax else 64,
         "chunk_size": 64,
         "margin": margin,
@@ -172,12 +171,18 @@ def _recipe(settings: TrainSettings, graph: Graph, rate_factor: float = 1.0) -> 
     }
 
 
-def _defaults_of(name: str) -> Defaults:
+def _defaults_of(settings: TrainSettings) -> Defaults:
     """Return a model's defaults. A user's model gets DistMult's or TransE's, by its comparator."""
-    if name in MODELS:
-        return MODELS[name].defaults
-    comparator = build(name, MODELS["distmult"].defaults.dim).comparator
-    return MODELS["distmult" if isinstance(comparator, Dot) else "transe"].defaults
+    name = settings.model
+    if name not in MODELS:
+        comparator = build(name, MODELS["distmult"].defaults.dim).comparator
+        name = "distmult" if isinstance(comparator, Dot) else "transe"
+    defaults = MODELS[name].defaults
+    if settings.optimiser != "adagrad":
+        return defaults
+    # Values with small gradients now move as far as any, and relations need no head start.
+    factor = min(defaults.relation_rate_factor, 1)
+    return defaults._replace(learning_rate=defaults.learning_rate / 2, relation_rate_factor=factor)
 
 
 def _angle_factor(name: str, defaults: Defaults, dim: int, margin: float) -> float:

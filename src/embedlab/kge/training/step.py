@@ -15,7 +15,7 @@ from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.batches import Batch, BatchGroup
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.triple_terms import add_terms, has_terms
+from embedlab.kge.training.triple_terms import add_terms, has_dura
 from embedlab.training.embedding_table import EmbeddingTable
 from embedlab.training.loop import Work
 
@@ -24,7 +24,7 @@ SCALE_IDS = np.zeros(1, np.int64)
 
 
 class Trainer:
-    """Trains `weights` in place, with row-wise Adagrad.
+    """Trains `weights` in place, with Adagrad.
 
     `rate_factors` gives per-row multipliers of the learning rate, for a warm start. `state` gives
     Adagrad's accumulators, which start at zero by default. Both are keyed by the tensor's name.
@@ -41,7 +41,7 @@ class Trainer:
         self.weights, self.sampler, self.settings = weights, sampler, settings
         self.engine = engine_for(weights, settings.engine)
         self.objective = _objective(weights, settings)
-        self.state = state or {name: t.new_zeros(len(t)) for name, t in weights.tensors().items()}
+        self.state = state or initial_state(weights, settings)
         self.entities = self._table("entities", rate_factors or {})
         self.relations = self._table("relations", rate_factors or {})
         self.scale = self._table("scale", {})
@@ -105,13 +105,22 @@ class GroupTrainer(Trainer):
 
     def train_group(self, group: BatchGroup) -> Work:
         engine, settings = self.engine, self.settings
-        needs_autograd = has_terms(settings)
+        needs_autograd = has_dura(settings)
         if needs_autograd or not isinstance(engine, CompiledEngine) or not engine.builds_queries:
             return super().train_group(group)
         entities = self.entities.for_kernel(settings.learning_rate)
         relations = self.relations.for_kernel(settings.relation_learning_rate)
-        loss = engine.train_group(group, entities, relations, self.objective)
+        relation_prediction = settings.relation_prediction or 0.0
+        loss = engine.train_group(group, entities, relations, self.objective, relation_prediction)
         return Work(loss, int(np.count_nonzero(group.weights)))
+
+
+def initial_state(weights: Weights, settings: ResolvedSettings) -> dict[str, Tensor]:
+    """Return Adagrad's zeroed accumulators for each tensor, [rows] or like the tensor itself."""
+    return {
+        name: tensor.new_zeros(tensor.shape if settings.optimiser == "adagrad" else len(tensor))
+        for name, tensor in weights.tensors().items()
+    }
 
 
 def _objective(weights: Weights, settings: ResolvedSettings) -> Objective:

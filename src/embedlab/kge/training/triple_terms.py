@@ -1,6 +1,7 @@
 """Terms of the loss that need no negative entities: relation prediction and DURA.
 
-They are computed by autograd, on either engine, and added to the engine's gradients.
+They are computed by autograd, on either engine, and added to the engine's gradients. The compiled
+loop over a group of batches has its own relation prediction, in `engines/kernels/groups.py`.
 """
 
 from dataclasses import replace
@@ -26,10 +27,9 @@ def check_terms(model: Model, settings: ResolvedSettings) -> None:
         raise EmbedlabError("`regulariser: dura` works only with complex, distmult and rescal.")
 
 
-def has_terms(settings: ResolvedSettings) -> bool:
-    """Return whether the settings ask for either term."""
-    has_dura = settings.regulariser == "dura" and settings.regularisation > 0
-    return has_dura or bool(settings.relation_prediction)
+def has_dura(settings: ResolvedSettings) -> bool:
+    """Return whether the settings ask for DURA's terms."""
+    return settings.regulariser == "dura" and settings.regularisation > 0
 
 
 def add_terms(
@@ -39,7 +39,7 @@ def add_terms(
 
     Relation prediction gives every relation a gradient, so the batch then lists them all.
     """
-    if not has_terms(settings):
+    if not has_dura(settings) and not settings.relation_prediction:
         return batch, gradients
     dura = settings.regularisation if settings.regulariser == "dura" else 0
     model, ids = engine.model, engine.tensor(batch.relations)

@@ -1,5 +1,7 @@
 """The training loop for a whole group of batches, with no return to Python between its steps."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from embedlab.jit.compiler import Floats, Ids, inner_kernel, kernel
@@ -11,6 +13,22 @@ from embedlab.kge.training.batches import BatchGroup
 from embedlab.training.adagrad_kernels import Table, adagrad
 
 
+class RelationTask(NamedTuple):
+    """Relation prediction for a group: a second softmax, in which the relations are the answers."""
+
+    objective: Objective
+    weights: Floats
+    """The weight of each example [examples], or none if relations are not predicted."""
+    query_columns: Ids
+    """-1 and each example's relation, [examples, 2]."""
+    candidates: Ids
+    """The ids of all relations, repeated for as many pieces as a batch may have."""
+    corrections: Floats
+    """Zeros [1, relations], since nothing is sampled."""
+    grads: Floats
+    """Scratch space, with a row for each example of a step and for each of `candidates`."""
+
+
 @kernel
 def train(
     group: BatchGroup,
@@ -18,6 +36,7 @@ def train(
     relations: Table,
     scoring: Scoring,
     objective: Objective,
+    relation_task: RelationTask,
     space: Space,
     pieces_of_batches: Ids,
     grads: Floats,
@@ -27,14 +46,16 @@ def train(
     `pieces_of_batches` [batches] says how finely to cut each batch. `grads` is scratch space, with
     a row for every id of a step.
     """
-    loss, size = 0.0, group.anchors.shape[1]
+    loss, size, threads = 0.0, group.anchors.shape[1], len(space.rows)
     for batch, pieces in enumerate(pieces_of_batches):
         start, stop = group.chunk_starts[batch] * size, group.chunk_starts[batch + 1] * size
         first, last = group.negative_starts[batch], group.negative_starts[batch + 1]
         n, m = stop - start, group.negatives.shape[1]
 
         # The entities are listed as anchors, answers and negatives, and so are their gradients.
-        ids = np.empty(2 * n + pieces * m, np.int64)
+        # Relation prediction lists the anchors and the answers once more.
+        used = 2 * n + pieces * m
+        ids = np.empty(used + 2 * n, np.int64)
         _copy(group.anchors.reshape(-1)[start:stop], ids)
         _copy(group.answers.reshape(-1)[start:stop], ids[n:])
         for piece in range(pieces):
@@ -47,21 +68,67 @@ def train(
             Rows(entities.weights, ids[:n], entity_grads[:n]),
             Rows(relations.weights, group.relations.reshape(-1)[start:stop], relation_grads),
             Rows(entities.weights, ids[n : 2 * n], entity_grads[n : 2 * n]),
-            Rows(entities.weights, ids[2 * n :], entity_grads[2 * n :]),
+            Rows(entities.weights, ids[2 * n : used], entity_grads[2 * n : used]),
             group.weights.reshape(-1)[start:stop],
             group.corrections[first:last],
             group.query_columns.reshape(-1, 2)[start:stop],
             group.masks[group.mask_starts[batch] :],
             np.empty((pieces, 2), np.float64),
         )
+        loss += _loss_and_gradients(step, scoring, objective, space, threads)
 
-        in_parallel(process_pieces, len(space.rows), (step, scoring, objective, space))
-        adagrad(entities, ids, (step.anchors.grads, step.answers.grads, step.negatives.grads))
-        # With as many matrices as above, the kernel is compiled only once.
-        adagrad(relations, step.relations.ids, (relation_grads, grads[:0], grads[:0]))
-        for piece in range(pieces):
-            loss += step.totals[piece, 0]
+        relation_ids, as_answers, as_negatives = step.relations.ids, grads[:0], grads[:0]
+        if len(relation_task.weights):
+            second = _relation_step(step, relation_task, start, entity_grads[used:])
+            loss += _loss_and_gradients(second, scoring, relation_task.objective, space, threads)
+            _copy(ids[: 2 * n], ids[used:])
+            used, as_answers, as_negatives = len(ids), second.answers.grads, second.negatives.grads
+            relation_ids = np.empty(2 * n + len(as_negatives), np.int64)
+            _copy(step.relations.ids, relation_ids)
+            _copy(second.answers.ids, relation_ids[n:])
+            _copy(second.negatives.ids, relation_ids[2 * n :])
+
+        others = entity_grads[2 * n : used]
+        adagrad(entities, ids[:used], (step.anchors.grads, step.answers.grads, others))
+        adagrad(relations, relation_ids, (relation_grads, as_answers, as_negatives))
     return loss
+
+
+@inner_kernel
+def _loss_and_gradients(
+    step: Step, scoring: Scoring, objective: Objective, space: Space, threads: int
+) -> float:
+    in_parallel(process_pieces, threads, (step, scoring, objective, space))
+    loss = 0.0
+    for piece in range(len(step.totals)):
+        loss += step.totals[piece, 0]
+    return loss
+
+
+@kernel
+def _relation_step(step: Step, task: RelationTask, start: int, entity_grads: Floats) -> Step:
+    """Return `step` with other roles: its query is t·conj(h), and its candidates are relations.
+
+    `entity_grads` [2n, dim] takes the gradients of the anchors, and then those of the answers.
+    """
+    n, table = len(step.weights), step.relations.table
+    candidates = task.candidates[: len(step.totals) * len(table)]
+    heads = Rows(step.anchors.table, step.anchors.ids, entity_grads[:n])
+    tails = Rows(step.answers.table, step.answers.ids, entity_grads[n:])
+    if step.sign < 0:
+        heads, tails = tails, heads
+    return Step(
+        -1.0,
+        tails,
+        heads,
+        Rows(table, step.relations.ids, task.grads[:n]),
+        Rows(table, candidates, task.grads[n : n + len(candidates)]),
+        task.weights[start : start + n],
+        task.corrections,
+        task.query_columns[start : start + n],
+        step.dropout[:0],
+        step.totals,
+    )
 
 
 @inner_kernel

@@ -12,9 +12,11 @@ from embedlab.jobs.kge import task as graph_task
 from embedlab.jobs.kge.settings import KgeTrainSettings
 from embedlab.jobs.training.search import Search
 from embedlab.jobs.training.space import SearchSpace
+from embedlab.kge.training.recipes import resolve_settings
 from embedlab.training.distributed.group import ALONE
 from tests.jobs.watching import contents, runs
 from tests.kge.graphs import facts, write_shop
+from tests.kge.training.test_pilots import GRAPH as PILOTED_GRAPH
 from tests.tagger.corpora import toy_corpus, write_splits
 
 # The default's learning rate is far too low here, so that a later trial wins.
@@ -102,6 +104,19 @@ def test_each_model_is_searched_around_its_own_recipe(shop):
     changes = space.changes(draw | {"learning_rate": 2 * draw["learning_rate"]})
     assert (changes["learning_rate"], changes["relation_learning_rate"]) == (0.2, 0.1)
     assert (changes["regularisation"], changes["dim"]) == (0, 30)
+
+
+def test_a_trial_keeps_the_optimiser_of_pilots_only_for_the_piloted_model(monkeypatch):
+    monkeypatch.setattr(graph_task, "pilot_on_ranks", lambda *_: {"regularisation": 0.02})
+    settings = KgeTrainSettings.parse({"search": {"model": ["complex", "transe"]}})
+    space = SearchSpace(graph_task.GraphTask(PILOTED_GRAPH, settings, None, ALONE, set()))
+    draw = space.default_draw() | {"regularisation": 0.03}
+    # These changes become the winner's entry, which is trained with no search around it.
+    alone = resolve_settings(kge.TrainSettings(**space.changes(draw)), PILOTED_GRAPH)
+    expected = space.defaults | {"regularisation": 0.03}
+    assert alone.model_dump(mode="json", exclude_none=True).items() <= expected.items()
+    assert alone.optimiser == "adagrad"
+    assert "optimiser" not in space.changes(draw | {"model": '"transe"'})
 
 
 def test_a_tagger_is_tuned_within_a_time(embedlab, workdir):

@@ -107,7 +107,7 @@ class TrainSettings(SampleSettings, ComputeSettings, Schedule):
         None,
         "adagrad keeps an accumulator for each value, which takes as much memory again as the "
         "table. It is the default after pilot trainings. Otherwise the default is row_adagrad, "
-        "which keeps one for each embedding.",
+        "which keeps one for each embedding. Setting row_adagrad skips the pilots.",
     )
     learning_rate: float | None = setting(
         None, "The learning rate for entities, in the Adagrad optimiser.", gt=0

@@ -64,13 +64,13 @@ def copy_into(destination: Tensor, source: Tensor) -> Tensor:
     return destination
 
 
-def scratch_like(tensor: Tensor, folder: Path | None) -> Tensor:
-    """Return zeros shaped like `tensor`, to hold a copy that is rarely read.
+def scratch_like(tensor: Tensor, folder: Path | None, *, random_access: bool = False) -> Tensor:
+    """Return zeros shaped like `tensor`, for values that need not stay in memory.
 
     A small copy is on the same device as `tensor`. A large one memory-maps a temporary file in
     `folder`.
     """
     if tensor.nbytes <= SPARE_BYTES:
         return torch.zeros_like(tensor)
-    raw = torch.from_numpy(scratch_array((tensor.nbytes,), np.uint8, folder))
-    return raw.view(tensor.dtype).view(tensor.shape)
+    raw = scratch_array((tensor.nbytes,), np.uint8, folder, random_access=random_access)
+    return torch.from_numpy(raw).view(tensor.dtype).view(tensor.shape)

@@ -46,7 +46,7 @@ def test_the_probabilities_add_up_to_the_number_of_true_discoveries(gaps):
     assert expected == pytest.approx(len(removed & set(as_triples(found))), rel=0.3)
 
 
-@pytest.mark.parametrize("seed", range(3, 7))
+@pytest.mark.parametrize("seed", range(7))
 def test_a_graph_that_lacks_nothing_has_no_probable_discovery(seed):
     graph = kge.read_graph(families(seed=seed), kge.PrepareSettings(split_seed=seed))
     model = kge.train(graph, kge.TrainSettings(dim=16, epochs=5))

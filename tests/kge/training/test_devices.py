@@ -47,7 +47,7 @@ def test_auto_picks_what_is_there():
         ("device", {"model": "protate", "loss": "adversarial", "averaging": 0}),
         ("device", {"model": "transr", "norm": 1}),
         ("memory", {"model": "rotate"}),
-        ("file", {"model": "transh", "loss": "logistic"}),
+        ("file", {"model": "transh", "loss": "logistic", "optimiser": "adagrad"}),
     ],
 )
 @pytest.mark.parametrize("spare_bytes", [0, 2**26])

@@ -82,6 +82,8 @@ def test_resuming_and_warm_starts_keep_the_choice(tmp_path, monkeypatch):
     warm = resolve_settings(TrainSettings(), GRAPH, model, pilots=pytest.fail)
     assert warm.model_dump(include=set(CHOICES), exclude_none=True) == used
     assert warm.optimiser == model.settings["optimiser"] == "adagrad"
+    row_wise = resolve_settings(TrainSettings(optimiser="row_adagrad"), GRAPH, model)
+    assert (row_wise.optimiser, row_wise.regularisation) == ("row_adagrad", used["regularisation"])
     other = replace(GRAPH, train=GRAPH.train[1:])
     chosen = pilot_on_ranks(ALONE, other, TrainSettings(), checkpoints=tmp_path)
     assert chosen["regularisation"] == 0.123

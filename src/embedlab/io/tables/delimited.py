@@ -45,7 +45,7 @@ class TextTable(Table):
     ragged: bool = False
     """Whether a row may lack its last cells."""
     doubtful_title: int = 0
-    """The line of a title that looks like data, until the user has been warned of it."""
+    """The line of a title that looks like data, or 0."""
     _skipped: dict[int, str] = field(default_factory=dict, init=False)
     """Why each skipped line below the first row was skipped."""
 
@@ -101,15 +101,12 @@ class TextTable(Table):
         return replace(self, width=len(names), names=names, header_line=line, first_line=line + 1)
 
     def warn_of_doubtful_title(self) -> None:
-        """Make sure that no data is skipped in silence for standing above a header."""
         if self.doubtful_title:
             message = "skipped as a title, since a header follows, but it looks like data."
             log.warning(located(message, self.path, self.doubtful_title))
-            self.doubtful_title = 0
 
     def record(self, profile: Profile, roles: Iterable[str]) -> None:
         super().record(profile, roles)
-        self.warn_of_doubtful_title()
         profile.add_change(len(self._titles), _SKIPPED_ABOVE)
         for reason, count in Counter(self._skipped.values()).items():
             profile.add_change(count, reason)

@@ -49,7 +49,8 @@ def open_table(
     likeliest first, and only break ties. Up to `least_width`, empty columns count too. `unquote`
     says whether quotes between tabs, pipes or spaces are syntax. `ragged` lets rows lack their last
     cells. With `may_end_in_literals`, quotes that only the last column has, and does not need, are
-    text. A `tentative` table may be dropped for another reading, so it warns only when recorded.
+    text. A `tentative` table may be dropped for another reading, so the caller that keeps it
+    must call `warn_of_doubtful_title`.
     """
     if header is False:
         is_header = _never

@@ -114,6 +114,9 @@ class Table(ABC):
         lines, *columns = zip(empty, *read, strict=True)
         return [np.concatenate(lines), *map(pa.concat_arrays, columns)]
 
+    def warn_of_doubtful_title(self) -> None:  # noqa: B027
+        """Make sure that no data is skipped in silence for standing above a header."""
+
     def record(self, profile: Profile, roles: Iterable[str]) -> None:
         """Add the format, the columns' roles and the skipped lines to `profile`, after reading."""
         profile.read_as(self.path, f"{self.description}: {', '.join(roles)}")

@@ -55,6 +55,15 @@ class GraphTask:
         resolved = self.resolve(changes)
         return resolved.model_dump(mode="json", exclude_none=True, exclude=self._unlogged)
 
+    def implied(self, changes: Changes) -> Changes:
+        """Return what pilots would have set, since a trial's own `regularisation` skips them."""
+        if "regularisation" not in changes:
+            return {}
+        others = {key: value for key, value in changes.items() if key != "regularisation"}
+        piloted, own = self.resolved(others), self.resolved(changes)
+        keys = piloted.keys() & {"optimiser", "dim", "answer_weighting"}
+        return {key: piloted[key] for key in sorted(keys) if piloted[key] != own.get(key)}
+
     def default_space(self) -> Space:
         """Return ranges around the model's own recipe, which is already scaled to the graph."""
         recipe = self.resolve({})
@@ -69,9 +78,6 @@ class GraphTask:
         if recipe.regularisation:
             weight = recipe.regularisation
             space["regularisation"] = Range(low=weight / 3, high=weight * 4)
-        # A trial that sets `regularisation` has no pilots to set the next two.
-        if recipe.optimiser:
-            space["optimiser"] = [recipe.optimiser]
         if recipe.answer_weighting:
             space["answer_weighting"] = Range(low=0, high=1)
         # A softmax ignores a constant in its logits.

@@ -51,6 +51,9 @@ class TaggerTask:
     def resolved(self, changes: Changes) -> dict[str, Any]:
         return self.resolve(changes).model_dump(mode="json", exclude_none=True)
 
+    def implied(self, changes: Changes) -> Changes:
+        return {}
+
     def default_space(self) -> Space:
         """Return ranges around the defaults, which differ for a parser and for an encoder."""
         recipe = self._recipe

@@ -7,6 +7,8 @@ import optuna
 from embedlab.io.plots import drawing
 from embedlab.jobs.runtime.job import Job
 from embedlab.jobs.training.search import Search, Trial
+from embedlab.jobs.training.space import SearchSpace
+from embedlab.jobs.training.task import Changes
 
 _MIN_TRIALS_FOR_IMPORTANCE = 4
 
@@ -20,7 +22,7 @@ def record_search(job: Job, search: Search, winner: Trial) -> None:
             "state": "winner" if trial is winner else trial.state,
             "score": trial.score,
             "epochs_run": trial.curve[-1][0] if trial.curve else 0,
-            **dict.fromkeys(space.distributions) | space.changes(trial.draw),
+            **_searched(space, trial),
             "seconds": round(trial.seconds, 2),
         }
         for trial in trials
@@ -40,6 +42,12 @@ def record_search(job: Job, search: Search, winner: Trial) -> None:
     _draw_history(trials, winner, job.attachments / "search_history.png")
     if importances := _importances(search):
         _draw_importances(importances, job.attachments / "search_importance.png")
+
+
+def _searched(space: SearchSpace, trial: Trial) -> Changes:
+    """Return a trial's value for each setting of the space, or None if it has none."""
+    changes = space.changes(trial.draw)
+    return {key: changes.get(key) for key in space.distributions}
 
 
 def _importances(search: Search) -> dict[str, float]:

@@ -28,11 +28,7 @@ class SearchSpace:
         settings, self.defaults = task.settings, task.resolved({})
         fixed = settings.given()
         space = {key: values for key, values in task.default_space().items() if key not in fixed}
-        constants = {
-            key for key, values in space.items() if isinstance(values, list) and not values[1:]
-        }
-        self._task, self._named = task, constants | set(settings.search or ())
-        """The settings whose values are taken as drawn. The ranges of the others follow them."""
+        self._task, self._named = task, set(settings.search or ())
         self.distributions: dict[str, Any] = {}
         for key, values in (space | (settings.search or {})).items():
             if isinstance(values, Range):
@@ -63,12 +59,14 @@ class SearchSpace:
         named = {key: changes[key] for key in self._named & draw.keys()}
         # The default ranges are multiples of the recipe, which a choice of `model` may change.
         with suppress(EmbedlabError):  # The trial then fails, and says why.
-            recipe = self._task.resolved(named) if named else self.defaults
+            task = self._task
+            recipe = task.resolved(named | task.implied(named)) if named else self.defaults
             for key in draw.keys() - self._named:
                 usual, own = self.defaults.get(key), recipe.get(key)
                 if usual and own is not None and own != usual:
                     scaled = changes[key] * own / usual
                     changes[key] = round(scaled) if isinstance(own, int) else two_digits(scaled)
+            changes |= task.implied(changes)
         return changes
 
     def _value(self, key: str, drawn: Any) -> Any:

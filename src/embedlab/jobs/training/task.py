@@ -24,6 +24,9 @@ class Task(Protocol[Model]):
     def resolved(self, changes: Changes) -> dict[str, Any]:
         """Return every setting of a training as JSON values, with the defaults filled in."""
 
+    def implied(self, changes: Changes) -> Changes:
+        """Return the further settings that a trial needs, to keep the rest of the recipe."""
+
     def default_space(self) -> Space:
         """Return the search space around the default recipe."""
 

@@ -113,10 +113,12 @@ def discover(
         best, probabilities = best[kept], probabilities[kept]
         reporter.progress("searching", int(part[-1]) + 1, queries.size)
 
-    for part in split_into_blocks(np.arange(len(best)), PASS_QUERIES):
-        probabilities[part] = _from_both_ends(
-            best[part], probabilities[part], shortlister, rehearsal
-        )
+    # A parent may well have a further child, and that child have no room for a further parent. So
+    # the other end has a say too, if its query was searched. Other queries were not calibrated.
+    has_other_end = np.isin(_other_queries(best).keys, queries.keys)
+    for part in split_into_blocks(np.flatnonzero(has_other_end), PASS_QUERIES):
+        others = _from_other_end(best[part], shortlister, rehearsal)
+        probabilities[part] = np.sqrt(probabilities[part] * others)
     kept = np.argsort(-probabilities, kind="stable")[:top]
     best, probabilities = best[kept], probabilities[kept]
 
@@ -130,18 +132,15 @@ def discover(
     return discoveries
 
 
-def _from_both_ends(
-    found: Ids, probabilities: Doubles, shortlister: Shortlister, rehearsal: "_Rehearsal"
-) -> Doubles:
-    """Return the geometric mean of the `probabilities` [n] and of those from the facts' other end.
+def _other_queries(rows: Ids) -> EntityQueries:
+    """Return the queries that give each row's answer, and ask for its anchor."""
+    return EntityQueries(rows[:, 2], rows[:, 1] ^ 1)
 
-    A parent may well have a further child, but that child may have no room for a further parent.
-    The other end has no say if it has no such fact yet, since its query was never calibrated.
-    """
-    queries, answers = EntityQueries(found[:, 2], found[:, 1] ^ 1), found[:, :1]
-    lists, scores = shortlister.rate(queries, answers)
-    others = rehearsal.probabilities(lists, answers, scores)[:, 0]
-    return np.where(lists.known_counts > 0, np.sqrt(probabilities * others), probabilities)
+
+def _from_other_end(rows: Ids, shortlister: Shortlister, rehearsal: "_Rehearsal") -> Doubles:
+    """Return the probability [rows] of each row's anchor, as an answer to its other query."""
+    lists, scores = shortlister.rate(_other_queries(rows), rows[:, :1])
+    return rehearsal.probabilities(lists, rows[:, :1], scores)[:, 0]
 
 
 def _as_triples(rows: Ids) -> Triples:

@@ -85,6 +85,7 @@ class CompiledEngine(Engine):
         task = self._relation_task(group, relation_prediction, n, max(pieces))
         candidates = max(m, task.corrections.size)
         space = self._space(Space, math.ceil(size / min(splits)), candidates, width=width)
+        # An example has a relation and two entities, which relation prediction uses again.
         grads = self._buffer("grads", 5 * n + max(pieces) * m, width)
         return groups.train(
             group, entities, relations, self._scoring(), objective, task, space, pieces, grads

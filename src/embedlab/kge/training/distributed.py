@@ -31,8 +31,9 @@ class DistributedTrainer(Trainer):
         sampler: Sampler,
         settings: ResolvedSettings,
         rate_factors: Mapping[str, Floats],
+        state: Mapping[str, Tensor],
     ) -> None:
-        super().__init__(weights, sampler, settings, rate_factors)
+        super().__init__(weights, sampler, settings, rate_factors, state)
         self._all_entities = ShardedTable(self.entities, weights.group)
         self._all_relations = ReplicatedTable(self.relations, weights.group)
         self._all_scales = ReplicatedTable(self.scale, weights.group)

@@ -116,7 +116,7 @@ def _write_tables(weights: Weights, settings: ResolvedSettings, folder: Path) ->
     """Write the weights, and a zeroed Adagrad state for each tensor, to `folder`."""
     for name, tensor in weights.tensors().items():
         write_array(folder / f"{name}.npy", tensor.numpy())
-    for name, tensor in initial_state(weights, settings).items():
+    for name, tensor in initial_state(weights, settings, folder).items():
         write_array(folder / f"{name}_state.npy", tensor.numpy())
 
 

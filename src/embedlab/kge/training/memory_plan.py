@@ -47,6 +47,7 @@ class Footprint(NamedTuple):
         entities, triples = len(graph.labels.entities), len(graph.train)
         table = 4 * math.ceil(entities / ranks) * model.dim
         copies = 2 if settings.averaging else 1
+        accumulators = 1 if settings.optimiser == "adagrad" else 0
 
         batch, softmax = min(settings.batch_size, 2 * triples), settings.loss == "softmax"
         sharing = batch if model.by_relation else min(batch, MAX_SOFTMAX_CHUNK)
@@ -56,11 +57,13 @@ class Footprint(NamedTuple):
         step_values = 6 * (batch * candidates + (3 * batch + chunks * candidates) * model.dim)
         ranking_values = 4 * min(BLOCK_SCORES, entities * MAX_BLOCK_QUERIES)
         relations = len(graph.labels.relations) * (2 if settings.reciprocal else 1)
-        relation_values = relations * model.relation_dim * (1 + copies)
+        relation_values = relations * model.relation_dim * (1 + copies + accumulators)
+        if settings.relation_prediction:  # Every relation is a candidate too.
+            step_values += 6 * relations * (batch + chunks * model.dim)
         return cls(
             table=table,
             copies=copies * table,
-            accumulators=table if settings.optimiser == "adagrad" else 0,
+            accumulators=accumulators * table,
             compute=4 * (step_values + ranking_values + relation_values),
             host=12 * entities + 120 * min(triples, PART_TRIPLES),
         )
@@ -90,7 +93,7 @@ class Footprint(NamedTuple):
         return self.table + self.accumulators + (0 if self.copies_in_files else self.copies)
 
     def _table_on_disk(self, placement: Placement) -> int:
-        return self.table if placement == "file" else 0
+        return self.table + self.accumulators if placement == "file" else 0
 
 
 def choose_placement(

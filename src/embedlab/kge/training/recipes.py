@@ -56,8 +56,8 @@ def resolve_settings(
     if _is_piloted(settings):
         if init_from is not None:
             settings = _fill_in(settings, _choices_of(init_from))
-        elif pilots and settings.regularisation is None and _repays_pilots(settings, graph):
-            settings = _fill_in(settings, pilots() | _larger_model(settings, graph))
+        elif pilots and _leaves_choice(settings) and _repays_pilots(settings, graph):
+            settings = _fill_in(settings, pilots() | _after_pilots(settings, graph))
 
     resolved = _fill_in(settings, _recipe(settings, graph, rate_factor))
     if not has_norm:
@@ -85,9 +85,14 @@ def _fill_in(settings: TrainSettings, values: dict[str, Any]) -> TrainSettings:
 
 
 def _is_piloted(settings: TrainSettings) -> bool:
-    """Return whether the model, its loss and its optimiser are those that pilots train."""
+    """Return whether the model and its loss are those that pilots train."""
     is_usual_loss = settings.loss == "softmax" and settings.regulariser in (None, "n3")
-    return is_usual_loss and settings.optimiser != "row_adagrad" and _defaults_of(settings).piloted
+    return is_usual_loss and _defaults_of(settings).piloted
+
+
+def _leaves_choice(settings: TrainSettings) -> bool:
+    """Return whether the user has left the weight open, and allows the pilots' optimiser."""
+    return settings.regularisation is None and settings.optimiser != "row_adagrad"
 
 
 def _repays_pilots(settings: TrainSettings, graph: Graph) -> bool:
@@ -97,7 +102,7 @@ def _repays_pilots(settings: TrainSettings, graph: Graph) -> bool:
     return is_long and is_small and len(graph.valid) >= MIN_VALIDATION_TRIPLES
 
 
-def _larger_model(settings: TrainSettings, graph: Graph) -> dict[str, Any]:
+def _after_pilots(settings: TrainSettings, graph: Graph) -> dict[str, Any]:
     """Return the `dim` and the `optimiser` of a training that has pilots.
 
     Twice the usual `dim` pays only with enough epochs and the right penalty. A small graph has no
@@ -180,7 +185,7 @@ def _defaults_of(settings: TrainSettings) -> Defaults:
     defaults = MODELS[name].defaults
     if settings.optimiser != "adagrad":
         return defaults
-    # Values with small gradients now move as far as any, and relations need no head start.
+    # Values with small gradients move as far as any, so relations need no head start.
     factor = min(defaults.relation_rate_factor, 1)
     return defaults._replace(learning_rate=defaults.learning_rate / 2, relation_rate_factor=factor)
 

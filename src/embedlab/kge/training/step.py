@@ -1,6 +1,7 @@
 """One training step: sample, look up, score, loss, update."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.batches import Batch, BatchGroup
 from embedlab.kge.training.sampling import Sampler
 from embedlab.kge.training.triple_terms import add_terms, has_dura
+from embedlab.numeric.tensors import scratch_like
 from embedlab.training.embedding_table import EmbeddingTable
 from embedlab.training.loop import Work
 
@@ -115,11 +117,21 @@ class GroupTrainer(Trainer):
         return Work(loss, int(np.count_nonzero(group.weights)))
 
 
-def initial_state(weights: Weights, settings: ResolvedSettings) -> dict[str, Tensor]:
-    """Return Adagrad's zeroed accumulators for each tensor, [rows] or like the tensor itself."""
+def initial_state(
+    weights: Weights, settings: ResolvedSettings, file_in: Path | None = None
+) -> dict[str, Tensor]:
+    """Return Adagrad's zeroed accumulators for each tensor, [rows] or like the tensor itself.
+
+    If the entity table is a file in the folder `file_in`, accumulators of its size go there too.
+    """
+    tensors = weights.tensors()
+    if settings.optimiser != "adagrad":
+        return {name: tensor.new_zeros(len(tensor)) for name, tensor in tensors.items()}
     return {
-        name: tensor.new_zeros(tensor.shape if settings.optimiser == "adagrad" else len(tensor))
-        for name, tensor in weights.tensors().items()
+        name: scratch_like(tensor, file_in, random_access=True)
+        if file_in and name == "entities"
+        else torch.zeros_like(tensor)
+        for name, tensor in tensors.items()
     }
 
 

@@ -31,7 +31,7 @@ from embedlab.kge.training.memory_plan import choose_placement
 from embedlab.kge.training.pilots import run_pilots
 from embedlab.kge.training.recipes import Choices, cold_start_learning_rates, resolve_settings
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.step import GroupTrainer, Trainer
+from embedlab.kge.training.step import GroupTrainer, Trainer, initial_state
 from embedlab.kge.training.trainee import SHARDED, GraphTrainee
 from embedlab.kge.training.triple_terms import check_terms
 from embedlab.numeric.memmap import row_blocks
@@ -115,6 +115,7 @@ def train_on_ranks(
     device, folder = find_device(settings.device), checkpoints or Path(tempfile.gettempdir())
     model = _checked_model(graph, settings, group)
     placement = choose_placement(graph, model, settings, device, group, folder)
+    file_in = folder if placement == "file" else None
     sampler = Sampler(graph, settings, by_relation=model.by_relation)
     weights = Weights.initial(
         model,
@@ -123,7 +124,7 @@ def train_on_ranks(
         reciprocal=settings.reciprocal,
         seed=settings.seed,
         group=group,
-        file_in=folder if placement == "file" else None,
+        file_in=file_in,
     )
 
     learnt, held_out, valid = [graph.train], graph.held_out(), graph.valid
@@ -140,7 +141,7 @@ def train_on_ranks(
         retracted = warm_start.retracted(init_from, graph)
     weights = weights.to(device) if placement == "device" else weights.computed_on(device)
 
-    with _start_trainer(weights, sampler, settings, rate_factors) as trainer:
+    with _start_trainer(weights, sampler, settings, rate_factors, file_in) as trainer:
         del weights  # Hogwild workers share a copy, so the original can be freed
         trainee = GraphTrainee(trainer, sampler, graph, valid, settings, folder)
         metrics = fit(
@@ -194,12 +195,14 @@ def _start_trainer(
     sampler: Sampler,
     settings: ResolvedSettings,
     rate_factors: Mapping[str, Floats],
+    file_in: Path | None,
 ) -> AbstractContextManager[Trainer | Workers]:
     """Return what takes the steps: Hogwild workers, one of several ranks, or this process alone."""
     if settings.workers > 1:
         return start_workers(weights, sampler, settings, rate_factors)
     trainer_class = DistributedTrainer if weights.group.size > 1 else GroupTrainer
-    trainer = trainer_class(weights, sampler, settings, rate_factors)
+    state = initial_state(weights, settings, file_in)
+    trainer = trainer_class(weights, sampler, settings, rate_factors, state)
     trainer.load_kernels()
     return nullcontext(trainer)
 

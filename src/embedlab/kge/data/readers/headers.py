@@ -31,6 +31,7 @@ _LIKELY_RELATIONS = "edge edge_type metaedge property interaction type label pre
 _SUFFIXES = ("", "index", "id", "curie", "uri", "name", "label")
 """What may follow a name, best first. PrimeKG's `x_index` is unique, and its `x_id` is not."""
 _NUMBERED_END = re.compile(r"(.+?)((?<!\d)1|_a)(_id|_name)?")
+"""This is the first of two ends, such as `gene1`. `e11` is a label, even beside `e12`."""
 _NEO4J_END = re.compile(r"(?:.*_)?(start|end)_id(?:_.*)?")
 _VALUE_TYPE = re.compile(r"_(token|float|double|int|long|string|boolean)$")
 """RecBole and Neo4j write a column's type after its name, as in `head_id:token`."""

@@ -50,6 +50,7 @@ class Opener:
                 order = {"columns": ["head", "tail", "relation"], "header": False}
                 settings = settings.model_copy(update=order)
         table = open_facts(source, settings, skipped)
+        table.warn_of_doubtful_title()
         if has_edges(table) and not has_layout:
             return ApocFile(table, self.details, self._profile)
         return self._fact_table(table, settings)

@@ -54,8 +54,8 @@ def train(
 
         # The entities are listed as anchors, answers and negatives, and so are their gradients.
         # Relation prediction lists the anchors and the answers once more.
-        used = 2 * n + pieces * m
-        ids = np.empty(used + 2 * n, np.int64)
+        repeats = 2 * n + pieces * m
+        ids = np.empty(repeats + 2 * n, np.int64)
         _copy(group.anchors.reshape(-1)[start:stop], ids)
         _copy(group.answers.reshape(-1)[start:stop], ids[n:])
         for piece in range(pieces):
@@ -68,7 +68,7 @@ def train(
             Rows(entities.weights, ids[:n], entity_grads[:n]),
             Rows(relations.weights, group.relations.reshape(-1)[start:stop], relation_grads),
             Rows(entities.weights, ids[n : 2 * n], entity_grads[n : 2 * n]),
-            Rows(entities.weights, ids[2 * n : used], entity_grads[2 * n : used]),
+            Rows(entities.weights, ids[2 * n : repeats], entity_grads[2 * n : repeats]),
             group.weights.reshape(-1)[start:stop],
             group.corrections[first:last],
             group.query_columns.reshape(-1, 2)[start:stop],
@@ -77,11 +77,12 @@ def train(
         )
         loss += _loss_and_gradients(step, scoring, objective, space, threads)
 
-        relation_ids, as_answers, as_negatives = step.relations.ids, grads[:0], grads[:0]
+        used, relation_ids = repeats, step.relations.ids
+        as_answers = as_negatives = grads[:0]
         if len(relation_task.weights):
-            second = _relation_step(step, relation_task, start, entity_grads[used:])
+            second = _relation_step(step, relation_task, start, entity_grads[repeats:])
             loss += _loss_and_gradients(second, scoring, relation_task.objective, space, threads)
-            _copy(ids[: 2 * n], ids[used:])
+            _copy(ids[: 2 * n], ids[repeats:])
             used, as_answers, as_negatives = len(ids), second.answers.grads, second.negatives.grads
             relation_ids = np.empty(2 * n + len(as_negatives), np.int64)
             _copy(step.relations.ids, relation_ids)
@@ -118,16 +119,16 @@ def _relation_step(step: Step, task: RelationTask, start: int, entity_grads: Flo
     if step.sign < 0:
         heads, tails = tails, heads
     return Step(
-        -1.0,
-        tails,
-        heads,
-        Rows(table, step.relations.ids, task.grads[:n]),
-        Rows(table, candidates, task.grads[n : n + len(candidates)]),
-        task.weights[start : start + n],
-        task.corrections,
-        task.query_columns[start : start + n],
-        step.dropout[:0],
-        step.totals,
+        sign=-1.0,
+        anchors=tails,
+        relations=heads,
+        answers=Rows(table, step.relations.ids, task.grads[:n]),
+        negatives=Rows(table, candidates, task.grads[n : n + len(candidates)]),
+        weights=task.weights[start : start + n],
+        corrections=task.corrections,
+        query_columns=task.query_columns[start : start + n],
+        dropout=step.dropout[:0],
+        totals=step.totals,
     )
 
 

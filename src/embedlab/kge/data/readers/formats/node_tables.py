@@ -111,6 +111,7 @@ def read_nodes(table: Table, details: Details, profile: Profile) -> None:
             "Join each header to its rows: cat header.csv rows.csv > nodes.csv"
         )
         raise EmbedlabError(message, table.path)
+    table.warn_of_doubtful_title()
     nodes = _NodeColumns(table)
     for block in table.blocks():
         nodes.add(block, details)

@@ -58,6 +58,13 @@ def test_held_out_facts_do_not_reach_the_head(described, minilm):
     )
 
 
+def test_other_users_may_read_the_weights_if_they_may_read_the_rest(described, tmp_path):
+    described[2].save(tmp_path / "model")
+    modes = {path.name: path.stat().st_mode for path in tmp_path.glob("model/**/*.*")}
+    assert {"ranker.safetensors", "text_head.safetensors", "model.safetensors"} <= modes.keys()
+    assert set(modes.values()) == {modes["manifest.json"]}
+
+
 def test_a_saved_model_adds_a_described_entity_offline(described, tmp_path, monkeypatch):
     _, _, model = described
     model.save(tmp_path / "model")

@@ -14,11 +14,9 @@ from typing import Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from embedlab.errors import damaged
+from embedlab.io.weight_files import read_weights, write_weights
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.triples import Mask
 from embedlab.kge.reranking.features import FEATURES
@@ -162,16 +160,13 @@ class LearntRanker(nn.Module):
 
     def save(self, path: Path) -> None:
         """Write the networks as a safetensors file."""
-        save_file(self.state_dict(), path)
+        write_weights(path, self)
 
     @classmethod
     def load(cls, path: Path, names: Sequence[str]) -> Self:
         """Read the file that `save` wrote."""
         ranker = cls(names)
-        try:
-            ranker.load_state_dict(load_file(path))
-        except (SafetensorError, RuntimeError) as error:
-            raise damaged(path, "ranker", error) from None
+        read_weights(path, ranker, "ranker")
         return ranker
 
 

@@ -10,12 +10,10 @@ from pathlib import Path
 from typing import Self
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from embedlab.errors import damaged
+from embedlab.io.weight_files import read_weights, write_weights
 from embedlab.kge.text.neighbourhoods import Neighbourhoods
 from embedlab.numeric.precision import float32_by_default
 
@@ -95,14 +93,11 @@ class TextHead(nn.Module):
 
     def save(self, path: Path) -> None:
         """Write the weights as a safetensors file."""
-        save_file(self.state_dict(), path)
+        write_weights(path, self)
 
     @classmethod
     def load(cls, path: Path, dim: int, relations: int) -> Self:
         """Read the file that `save` wrote."""
         head = cls(dim, relations)
-        try:
-            head.load_state_dict(load_file(path))
-        except (SafetensorError, RuntimeError) as error:
-            raise damaged(path, "text head", error) from None
+        read_weights(path, head, "text head")
         return head

@@ -15,11 +15,9 @@ from typing import NamedTuple, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
-from embedlab.errors import EmbedlabError
+from embedlab.io.weight_files import read_weights, write_weights
 from embedlab.jit.compiler import Floats
 from embedlab.tagger.model.biaffine import VIEWS, Biaffine, word_places
 from embedlab.tagger.model.kernels import NORM_EPSILON, add_lstm, affine, embed_words, pack_linear
@@ -74,15 +72,11 @@ class Network(nn.Module):
         return self.output(torch.cat([words, states], dim=1)), first_states
 
     def save(self, path: Path) -> None:
-        path.write_bytes(save(self.state_dict()))  # `save_file` would let only the owner read it.
+        write_weights(path, self)
 
     def load(self, path: Path) -> None:
         """Load the weights from a safetensors file, which must match this network's shapes."""
-        try:
-            self.load_state_dict(load_file(path))
-        except (SafetensorError, RuntimeError):
-            message = "this is damaged, or does not fit the labels beside it."
-            raise EmbedlabError(message, path) from None
+        read_weights(path, self, "network")
 
     def compiled(self, features: Tensor) -> "CompiledNetwork":
         """Return a snapshot of the current weights for tagging.

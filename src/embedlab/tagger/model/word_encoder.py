@@ -12,14 +12,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from embedlab.encoders.batching import has_work_for_each_core, length_batches, on_every_core
 from embedlab.encoders.files import ModelFiles
 from embedlab.encoders.transformer import Transformer
-from embedlab.errors import damaged
+from embedlab.io.weight_files import read_weights, write_weights
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.tagger.data.example import composed
 from embedlab.tagger.model.features import CACHED_WORDS
@@ -129,17 +127,14 @@ class WordEncoder(nn.Module):
     def save(self, folder: Path) -> None:
         """Write the fine-tuned transformer and the head into a tagger's folder."""
         self.transformer.save(folder / _FOLDER)
-        (folder / _HEAD).write_bytes(save(self.head.state_dict()))
+        write_weights(folder / _HEAD, self.head)
 
     @classmethod
     def load(cls, folder: Path, manifest: Mapping[str, Any], width: int) -> Self:
         """Read what `save` wrote. The manifest says which model it started from."""
         files = ModelFiles(folder / _FOLDER, manifest["encoder_name"], manifest["encoder_revision"])
         encoder = cls(Transformer.load(files), width)
-        try:
-            encoder.head.load_state_dict(load_file(folder / _HEAD))
-        except (SafetensorError, RuntimeError) as error:
-            raise damaged(folder / _HEAD, "layer", error) from None
+        read_weights(folder / _HEAD, encoder.head, "layer")
         return encoder
 
 

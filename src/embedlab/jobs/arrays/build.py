@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from embedlab.arrays.data.assembly import BuiltArrays
 from embedlab.arrays.data.build import (
-    BuiltArrays,
     from_learnt_vectors,
     from_tables,
     from_text_vectors,

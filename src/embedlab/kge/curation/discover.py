@@ -7,6 +7,7 @@ have none. So the probabilities are calibrated afresh, over all the queries that
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -86,65 +87,103 @@ def discover(
             f"Asking the {queries.size:,} of {total:,} queries that have the most known answers. "
             "To ask more, raise `max_queries`."
         )
-    shortlister, symmetric = (
-        Shortlister(scorer, model.known, model.reranker),
-        model.schema.symmetric(wanted),
-    )
-    false_facts = list(model.false_facts.values())
-    restrictions = Restrictions(labels, model.facts, false_facts, model.schema, symmetric)
-    finalists = max(_FINALISTS_PER_FACT * top, _MIN_FINALISTS)
-    # Each row of `best` is an anchor, a directed relation and an answer.
-    best, probabilities = np.empty((0, 3), np.int64), np.empty(0)
-    for part in split_into_blocks(np.arange(queries.size), PASS_QUERIES):
-        lists = shortlister.lists(queries.take(part))
-        found = rehearsal.probabilities(lists, lists.candidates, lists.scores)
-        least = probabilities[-1] if len(probabilities) == finalists else 0
-        answers = np.where(found > least, lists.candidates, EMPTY)
-        rows, places = np.nonzero(restrictions.check(lists.queries, answers)[0])
-        new = np.column_stack([*lists.queries.take(rows), answers[rows, places]])
-        best, probabilities = (
-            np.concatenate([best, new]),
-            np.append(probabilities, found[rows, places]),
+    search = _Search(model, scorer, rehearsal, wanted, queries)
+    finalists = search.finalists(max(_FINALISTS_PER_FACT * top, _MIN_FINALISTS), reporter)
+    return _explained(model, search.from_both_ends(finalists).best(top))
+
+
+class _Found(NamedTuple):
+    """Candidate facts, each as the answer to the query that found it."""
+
+    rows: Ids
+    """An anchor, a directed relation and an answer for each fact, [facts, 3]."""
+    probabilities: Doubles
+
+    def take(self, positions: Ids) -> "_Found":
+        return _Found(self.rows[positions], self.probabilities[positions])
+
+    def joined(self, more: "_Found") -> "_Found":
+        rows = np.concatenate([self.rows, more.rows])
+        return _Found(rows, np.concatenate([self.probabilities, more.probabilities]))
+
+    def best(self, count: int) -> "_Found":
+        """Return the `count` most probable facts, in order."""
+        return self.take(np.argsort(-self.probabilities, kind="stable")[:count])
+
+    def triples(self) -> Triples:
+        return EntityQueries(self.rows[:, 0], self.rows[:, 1]).triples(self.rows[:, 2:])[:, 0]
+
+
+class _Search:
+    """The search of `queries`, which ask for more answers to `relations` in the whole graph."""
+
+    def __init__(
+        self,
+        model: TrainedModel,
+        scorer: Scorer,
+        rehearsal: "_Rehearsal",
+        relations: Ids,
+        queries: EntityQueries,
+    ) -> None:
+        self.rehearsal, self.queries = rehearsal, queries
+        self.shortlister = Shortlister(scorer, model.known, model.reranker)
+        self.symmetric = model.schema.symmetric(relations)
+        # The embeddings still favour a fact that the user deleted before a warm start.
+        false_facts = [*model.false_facts.values(), model.retracted]
+        self.restrictions = Restrictions(
+            model.labels, model.facts, false_facts, model.schema, self.symmetric
         )
-        # A fact may be found from both of its ends, and a symmetric one in both directions.
-        triples = in_one_direction(_as_triples(best), symmetric)
-        kept = distinct_rows(triples, probabilities.astype(np.float32))
-        kept = kept[np.argsort(-probabilities[kept], kind="stable")[:finalists]]
-        best, probabilities = best[kept], probabilities[kept]
-        reporter.progress("searching", int(part[-1]) + 1, queries.size)
 
-    # A parent may well have a further child, and that child have no room for a further parent. So
-    # the other end has a say too, if its query was searched. Other queries were not calibrated.
-    has_other_end = np.isin(_other_queries(best).keys, queries.keys)
-    for part in split_into_blocks(np.flatnonzero(has_other_end), PASS_QUERIES):
-        others = _from_other_end(best[part], shortlister, rehearsal)
-        probabilities[part] = np.sqrt(probabilities[part] * others)
-    kept = np.argsort(-probabilities, kind="stable")[:top]
-    best, probabilities = best[kept], probabilities[kept]
+    def finalists(self, count: int, reporter: Reporter) -> _Found:
+        """Return the `count` new facts that are most probable from either of their ends."""
+        found = _Found(np.empty((0, 3), np.int64), np.empty(0))
+        for part in split_into_blocks(np.arange(self.queries.size), PASS_QUERIES):
+            least = found.probabilities[-1] if len(found.rows) == count else 0
+            found = found.joined(self._answers(self.queries.take(part), least))
+            # A fact may be found from both of its ends, and a symmetric one in both directions.
+            triples = in_one_direction(found.triples(), self.symmetric)
+            distinct = distinct_rows(triples, found.probabilities.astype(np.float32))
+            found = found.take(distinct).best(count)
+            reporter.progress("searching", int(part[-1]) + 1, self.queries.size)
+        return found
 
-    explainer, discoveries = model.explainer(np.unique(best[:, 1] // 2)), []
-    found_facts = zip(best.tolist(), _as_triples(best).tolist(), probabilities, strict=True)
-    for (anchor, directed, answer), (head, relation, tail), probability in found_facts:
+    def from_both_ends(self, found: _Found) -> _Found:
+        """Return `found` with the geometric mean of each fact's probabilities from its two ends.
+
+        A parent may well have a further child, and that child have no room for a further parent.
+        The other end has a say only if its query was searched, since others were not calibrated.
+        """
+        anchors, relations, answers = found.rows.T
+        others, probabilities = EntityQueries(answers, relations ^ 1), found.probabilities.copy()
+        searched = np.flatnonzero(np.isin(others.keys, self.queries.keys))
+        for part in split_into_blocks(searched, PASS_QUERIES):
+            asked_for = anchors[part, None]
+            lists, scores = self.shortlister.rate(others.take(part), asked_for)
+            from_other_end = self.rehearsal.probabilities(lists, asked_for, scores)[:, 0]
+            probabilities[part] = np.sqrt(probabilities[part] * from_other_end)
+        return _Found(found.rows, probabilities)
+
+    def _answers(self, queries: EntityQueries, least: float) -> _Found:
+        """Return the new answers to `queries` that the graph allows, if likelier than `least`."""
+        lists = self.shortlister.lists(queries)
+        probabilities = self.rehearsal.probabilities(lists, lists.candidates, lists.scores)
+        answers = np.where(probabilities > least, lists.candidates, EMPTY)
+        rows, places = np.nonzero(self.restrictions.check(lists.queries, answers)[0])
+        new = np.column_stack([*lists.queries.take(rows), answers[rows, places]])
+        return _Found(new, probabilities[rows, places])
+
+
+def _explained(model: TrainedModel, found: _Found) -> list[Discovery]:
+    """Return each fact with its labels and its reasons."""
+    labels, explainer = model.labels, model.explainer(np.unique(found.rows[:, 1] // 2))
+    facts = zip(found.rows.tolist(), found.triples().tolist(), found.probabilities, strict=True)
+    discoveries = []
+    for (anchor, directed, answer), (head, relation, tail), probability in facts:
         fact = labels.entities[head], labels.relations[relation], labels.entities[tail]
         (why,) = explainer.explain(anchor, directed, [answer])
         names = labels.names[head], labels.names[tail]
         discoveries.append(Discovery(*fact, *names, float(f"{probability:.4g}"), *why))
     return discoveries
-
-
-def _other_queries(rows: Ids) -> EntityQueries:
-    """Return the queries that give each row's answer, and ask for its anchor."""
-    return EntityQueries(rows[:, 2], rows[:, 1] ^ 1)
-
-
-def _from_other_end(rows: Ids, shortlister: Shortlister, rehearsal: "_Rehearsal") -> Doubles:
-    """Return the probability [rows] of each row's anchor, as an answer to its other query."""
-    lists, scores = shortlister.rate(_other_queries(rows), rows[:, :1])
-    return rehearsal.probabilities(lists, rows[:, :1], scores)[:, 0]
-
-
-def _as_triples(rows: Ids) -> Triples:
-    return EntityQueries(rows[:, 0], rows[:, 1]).triples(rows[:, 2:])[:, 0]
 
 
 def _open_queries(known: KnownFacts, relations: Ids, count: int) -> tuple[EntityQueries, int]:

@@ -72,6 +72,8 @@ class TrainedModel:
     """The rules and the ranker, if `rerank` made this model."""
     symmetric: Sequence[str] = ()
     """The relations that the graph declared symmetric. Their facts are stored both ways."""
+    extended_facts: int = 0
+    """How many of `learnt` were added by `extend`, and so have changed no earlier embedding."""
 
     @property
     def trained_on(self) -> list[Triples]:
@@ -216,7 +218,8 @@ class TrainedModel:
         learnt = sum(map(len, self.learnt))
         shape = learnt + len(self.held_out), 3
         write_blocks(folder / "facts.npy", shape, np.int32, blocks_of(self.facts))
-        details = self.provenance | ({"symmetric": list(self.symmetric)} if self.symmetric else {})
+        optional = {"symmetric": list(self.symmetric), "extended_facts": self.extended_facts}
+        details = self.provenance | {key: value for key, value in optional.items() if value}
         write_manifest(folder, kinds.GRAPH_MODEL, settings=self.settings, learnt=learnt, **details)
 
 
@@ -232,7 +235,9 @@ def load(
     memory after each use.
     """
     folder = Path(folder)
-    manifest = read_manifest(folder, kinds.GRAPH_MODEL, symmetric=list[str] | None)
+    manifest = read_manifest(
+        folder, kinds.GRAPH_MODEL, symmetric=list[str] | None, extended_facts=int | None
+    )
     settings, learnt = manifest.get("settings"), manifest.get("learnt")
     if not isinstance(settings, dict) or not set(SHAPE_SETTINGS) <= set(settings):
         raise EmbedlabError("this manifest lacks the model's settings.", folder / MANIFEST)
@@ -280,6 +285,7 @@ def load(
         calibration=Calibration.load(folder, len(labels.relations)),
         reranker=Reranker.load(folder, labels),
         symmetric=manifest.get("symmetric") or (),
+        extended_facts=manifest.get("extended_facts") or 0,
     )
 
 

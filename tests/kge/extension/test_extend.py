@@ -67,6 +67,17 @@ def test_the_whole_updated_file_gives_what_its_new_rows_do(shop):
     assert whole.metrics["extend/facts"] == len(NEWCOMER)
 
 
+@pytest.mark.parametrize("heavy", [1, 3])
+def test_a_new_entity_follows_its_heavier_facts(shop, heavy):
+    rows = [
+        ("Person::new", "buys", f"Good::{club}{good}", 1e-15 * (100 if club == heavy else 1))
+        for club in (1, 3)
+        for good in range(4)
+    ]
+    extended = kge.extend(shop[1], rows)
+    assert extended.predict(head="Person::new", relation="joins")[0].label == f"Club::{heavy}"
+
+
 def test_a_given_test_split_stays_held_out(shop):
     splits = {"train": NEWCOMER, "test": [("Person::new", "joins", "Club::3")]}
     extended = kge.extend(shop[1], splits)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from embedlab.kge import TrainSettings, evaluate, load, read_graph, train
+from embedlab.kge import TrainSettings, evaluate, extend, load, read_graph, train
 from tests.kge.graphs import write_shop
 
 
@@ -61,6 +61,16 @@ def test_the_learning_rate_follows_the_share_of_new_triples(graph, earlier):
     doubled = grown(graph, [(f"New::{n}", "joins", "Club::1") for n in range(len(graph.train))])
     assert rate(graph) < rate(doubled) == earlier.settings["learning_rate"]
     assert rate(graph, learning_rate=0.5) == 0.5
+
+
+def test_the_facts_that_extend_added_are_still_new(graph, earlier, tmp_path):
+    facts = [(f"New::{n}", "joins", "Club::1") for n in range(len(graph.train))]
+    extend(earlier, facts).save(tmp_path / "extended")
+    doubled, extended = grown(graph, facts), load(tmp_path / "extended")
+    model = train(doubled, TrainSettings(epochs=1), init_from=extended)
+    assert model.settings["learning_rate"] == earlier.settings["learning_rate"]
+    ruined = train(doubled, TrainSettings(epochs=1, learning_rate=30), init_from=extended)
+    assert ruined.metrics["train/best_epoch"] == 1
 
 
 def test_triples_that_only_an_earlier_model_learnt_are_never_scored(graph, earlier, tmp_path):

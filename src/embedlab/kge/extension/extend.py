@@ -8,15 +8,17 @@ import numpy as np
 
 from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
+from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.graph import SPLITS, Graph
 from embedlab.kge.data.prepare import read_whole_graph
 from embedlab.kge.data.settings import PrepareSettings
-from embedlab.kge.data.triples import Triples, distinct, is_among, renumber, reverse_triples
+from embedlab.kge.data.triples import Triples, distinct, distinct_rows, is_among, renumber
 from embedlab.kge.extension import new_labels
 from embedlab.kge.extension.new_embeddings import extended_weights
 from embedlab.kge.settings import ExtendSettings
 from embedlab.kge.text.model import TextModel
 from embedlab.kge.trained import TrainedModel
+from embedlab.kge.training.shuffling import typical_weight
 from embedlab.reporter import SILENT, Metrics, Reporter, prefixed
 
 log = logging.getLogger(__name__)
@@ -50,7 +52,7 @@ def extend(
             "give the new facts. To add entities from `descriptions` alone, give that file and a "
             "model that was reranked with an `encoder`."
         )
-    grown = _with_facts_of(model, graph) if graph else model
+    grown, fact_weights = _with_facts_of(model, graph) if graph else (model, np.ones(0, np.float32))
     labels = new_labels.with_new_texts(grown.labels, first_new, settings, bool(text), profile)
     new_labels.check_for_duplicates(model.labels, labels.entities[first_new:])
     new_labels.warn_of_missing_types(labels, first_new)
@@ -81,7 +83,7 @@ def extend(
             f"{len(untrained):,} new entities, such as {labels.entities[int(untrained[0])]!r}, are "
             "only in held-out facts. Their embeddings are random, and so are their answers."
         )
-    weights = extended_weights(model, labels, new_facts, texts, settings, reporter)
+    weights = extended_weights(model, labels, new_facts, fact_weights, texts, settings, reporter)
     metrics = prefixed("extend", counts)
     return replace(grown, weights=weights, labels=labels, reranker=reranker, metrics=metrics)
 
@@ -93,22 +95,30 @@ def _reading_settings(settings: ExtendSettings) -> PrepareSettings:
     return PrepareSettings(**{key: getattr(settings, key) for key in shared})
 
 
-def _with_facts_of(model: TrainedModel, graph: Graph) -> TrainedModel:
-    """Return the model with the graph's labels and facts. The last of `learnt` are the new ones.
+def _with_facts_of(model: TrainedModel, graph: Graph) -> tuple[TrainedModel, Floats]:
+    """Return the model with the graph's labels and facts, and each new fact's weight in the loss.
 
-    A fact that the model already has stays what it was, learnt or held out. So the whole of an
-    updated file gives the same result as its new rows.
+    The last of `learnt` are the new facts. A fact that the model already has stays what it was,
+    learnt or held out. So the whole of an updated file gives the same facts as its new rows.
     """
     relation_ids = new_labels.relation_ids(model.labels, graph.labels)
     labels, entity_ids = new_labels.with_entities_of(model.labels, graph.labels)
     symmetric = [labels.relation(name) for name in model.symmetric]
 
-    def unknown(triples: Triples) -> Triples:
+    def unknown(triples: Triples) -> tuple[Triples, Ids]:
+        """Return the facts that the model lacks, in its ids, and the row that each comes from."""
         triples = renumber(triples, entity_ids, relation_ids)
-        triples = np.concatenate([triples, reverse_triples([triples], symmetric)])
-        return triples[~is_among(triples, *model.facts)]
+        both_ways = np.flatnonzero(np.isin(triples[:, 1], symmetric))
+        rows = np.concatenate([np.arange(len(triples)), both_ways])
+        triples = np.concatenate([triples, triples[both_ways, ::-1]])
+        is_new = ~is_among(triples, *model.facts)
+        return triples[is_new], rows[is_new]
 
-    train, valid, test = (unknown(graph.split(name)) for name in SPLITS)
+    (train, rows), (valid, _), (test, _) = (unknown(graph.split(name)) for name in SPLITS)
+    weights = np.ones(len(train), np.float32)
+    if graph.triple_weights is not None:
+        weights[:] = graph.triple_weights[rows].astype(np.float64) / typical_weight(graph)
+    kept = distinct_rows(train, weights)
     valid, test = (part[~is_among(part, train)] for part in (valid, test))
     false_facts = {
         name: triples[~is_among(triples, train, valid, test)]
@@ -116,12 +126,14 @@ def _with_facts_of(model: TrainedModel, graph: Graph) -> TrainedModel:
     }
     for name, triples in graph.false_facts.items():
         earlier = false_facts.get(name, train[:0])
-        false_facts[name] = distinct(np.concatenate([earlier, unknown(triples)]))
-    return replace(
+        false_facts[name] = distinct(np.concatenate([earlier, unknown(triples)[0]]))
+    grown = replace(
         model,
         labels=labels,
-        learnt=[*model.learnt, distinct(train)],
+        learnt=[*model.learnt, train[kept]],
+        extended_facts=model.extended_facts + len(kept),
         held_out=distinct(np.concatenate([model.held_out, valid, test])),
         false_facts=false_facts,
         retracted=model.retracted[~is_among(model.retracted, train)],
     )
+    return grown, weights[kept]

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from embedlab.jit.compiler import Ids
+from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.data.labels import Labels
 from embedlab.kge.data.triples import Triples, blocks_of
@@ -31,6 +31,7 @@ _KEPT_SETTINGS = (
 """These define the model's loss. The other settings of its training do not suit a short one.
 
 `answer_weighting` is left out, since a sample of the old facts does not show the entities' degrees.
+So is `relation_prediction`, whose candidates are the relations, which stay as they are.
 """
 _RATE_FACTOR = 0.3
 """The default learning rate is lowered by this factor, since the other rows are already trained."""
@@ -61,6 +62,7 @@ def extended_weights(
     model: TrainedModel,
     labels: Labels,
     facts: Triples,
+    fact_weights: Floats,
     texts: TextVectors | None,
     settings: ExtendSettings,
     reporter: Reporter,
@@ -68,7 +70,8 @@ def extended_weights(
     """Return the model's weights with a row for each further entity of `labels`.
 
     A new entity starts from the old ones with the most similar `texts`, if it has a text. It is
-    then trained on those of `facts` that it is in, by the model's own loss.
+    then trained on those of `facts` that it is in, by the model's own loss, in which they have
+    the weights `fact_weights`.
     """
     old, first_new = model.weights, len(model.labels.entities)
     shape = len(labels.entities), old.model.dim
@@ -81,9 +84,9 @@ def extended_weights(
         table[described] = _from_similar_texts(old.entities, texts, described)
     weights = old.with_tensors(table, old.relations, old.scale)
 
-    facts = facts[(facts[:, ::2] >= first_new).any(axis=1)]
-    if len(facts):
-        graph = _training_graph(model, labels, facts, settings.seed)
+    used = (facts[:, ::2] >= first_new).any(axis=1)
+    if used.any():
+        graph = _training_graph(model, labels, facts[used], fact_weights[used], settings.seed)
         recipe = _recipe(model, graph, settings)
         sampler = Sampler(graph, recipe, by_relation=old.model.by_relation)
         trainer = _NewRowTrainer(weights, sampler, recipe, first_new)
@@ -108,7 +111,9 @@ def _from_similar_texts(embeddings: Tensor, texts: TextVectors, entities: Ids) -
     return torch.cat(means)
 
 
-def _training_graph(model: TrainedModel, labels: Labels, facts: Triples, seed: int) -> Graph:
+def _training_graph(
+    model: TrainedModel, labels: Labels, facts: Triples, fact_weights: Floats, seed: int
+) -> Graph:
     """Return the new `facts`, and a weighted sample that stands for all that the model has learnt.
 
     In the old facts, the new entities are only ever negatives. Without them, nothing would keep a
@@ -119,14 +124,14 @@ def _training_graph(model: TrainedModel, labels: Labels, facts: Triples, seed: i
     is_neighbour = np.zeros(len(labels.entities), bool)
     is_neighbour[facts[:, ::2]] = True
     is_near = [is_neighbour[block[:, ::2]].any(axis=1) for block in blocks_of(model.learnt)]
-    parts, weights = [facts], [np.ones(len(facts))]
+    parts, weights = [facts], [fact_weights]
     for masks in (is_near, [~mask for mask in is_near]):
         share = size / max(sum(map(np.count_nonzero, masks)), size)
         for block, mask in zip(blocks_of(model.learnt), masks, strict=True):
             parts.append(block[mask & (generator.random(len(block)) < share)])
-            weights.append(np.full(len(parts[-1]), 1 / share))
+            weights.append(np.full(len(parts[-1]), 1 / share, np.float32))
     train = np.concatenate(parts)
-    return Graph(labels, train, train[:0], train[:0], np.concatenate(weights, dtype=np.float32))
+    return Graph(labels, train, train[:0], train[:0], np.concatenate(weights))
 
 
 def _recipe(model: TrainedModel, graph: Graph, settings: ExtendSettings) -> ResolvedSettings:

@@ -21,10 +21,11 @@ from embedlab.kge.settings import ExtendSettings
 
 log = logging.getLogger(__name__)
 
-Ids = NDArray[np.int32]
+IdMap = NDArray[np.int32]
+"""The new id of each old one."""
 
 
-def relation_ids(labels: Labels, other: Labels) -> Ids:
+def relation_ids(labels: Labels, other: Labels) -> IdMap:
     """Map each relation of `other` to its id in the model's `labels`, and refuse a new one."""
     ids = loose_ids(labels.relations, other.relations.array)
     if (ids < 0).any():
@@ -36,7 +37,7 @@ def relation_ids(labels: Labels, other: Labels) -> Ids:
     return ids
 
 
-def with_entities_of(labels: Labels, other: Labels) -> tuple[Labels, Ids]:
+def with_entities_of(labels: Labels, other: Labels) -> tuple[Labels, IdMap]:
     """Append the entities of `other` that `labels` lacks, and map each of `other` to its id."""
     if labels.namespaces and not labels.namespace_names & set(other.types):
         raise EmbedlabError(

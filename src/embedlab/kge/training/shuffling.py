@@ -37,7 +37,7 @@ class Shuffler:
         seed: int,
     ) -> None:
         self._train, self._train_weights = graph.train, graph.triple_weights
-        self._weight_unit = _typical_weight(graph)
+        self._weight_unit = typical_weight(graph)
         self._relations = len(graph.labels.relations)
         self._reciprocal, self._by_relation, self._seed = reciprocal, by_relation, seed
         self._chunk_size, self._chunks_per_group = chunk_size, chunks_per_group
@@ -121,7 +121,7 @@ def _divide_up(counts: Ids, size: int) -> Ids:
     return (counts + size - 1) // size
 
 
-def _typical_weight(graph: Graph) -> float:
+def typical_weight(graph: Graph) -> float:
     """Return the number that the triples' weights are divided by, so only their ratios matter.
 
     Gradients far below 1 vanish beside Adagrad's epsilon, and the squares of those far above 1

@@ -65,10 +65,14 @@ def retracted(earlier: TrainedModel, graph: Graph) -> Triples:
 
 
 def has_new_data(graph: Graph, earlier: TrainedModel) -> bool:
-    """Return whether `graph` has a label or a training triple that is new to `earlier`."""
+    """Return whether `graph` has a label or a training triple that is new to `earlier`.
+
+    The facts that `extend` added count as new, since the earlier embeddings never learnt them.
+    """
     labels = graph.labels
     return bool(
-        (earlier.labels.entity_ids(labels) < 0).any()
+        earlier.extended_facts
+        or (earlier.labels.entity_ids(labels) < 0).any()
         or (earlier.labels.relations.ids(labels.relations) < 0).any()
         or len(graph.train) > sum(map(len, earlier.learnt))
         or any(
@@ -87,6 +91,7 @@ def learning_rate_factor(graph: Graph, earlier: TrainedModel) -> float:
     """
     sample = graph.train[:: 1 + len(graph.train) // 10**5]
     new_fraction = 1 - float(learnt_by(earlier, sample, graph.labels).mean())
+    new_fraction += earlier.extended_facts / len(graph.train)
     return min(max(2 * new_fraction, MIN_RATE_FACTOR), 1.0)
 
 

@@ -191,7 +191,7 @@ class CompiledEngine(Engine):
             totals=np.empty((chunks * splits, 2)),
         )
         space = self._space(Space, math.ceil(n / len(step.totals)), m, width=width)
-        training.loss_and_gradients(step, self._scoring(), objective, space)
+        loss = training.loss_and_gradients(step, self._scoring(), objective, space)
         by_split = torch.from_numpy(negative_grads.reshape(chunks, splits, m, width))
         summed = by_split[:, 0]
         for split in range(1, splits):
@@ -199,7 +199,7 @@ class CompiledEngine(Engine):
         anchor_grads, relation_grads, answer_grads = (
             torch.from_numpy(grads) for grads in example_grads.reshape(3, *anchors.ids.shape, width)
         )
-        loss, scale_grad = step.totals.sum(axis=0).tolist()
+        scale_grad = float(step.totals[:, 1].sum())
         return Gradients(loss, anchor_grads, answer_grads, summed, relation_grads, scale_grad)
 
     def _relation_task(

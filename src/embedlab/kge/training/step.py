@@ -16,7 +16,7 @@ from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.batches import Batch, BatchGroup
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.triple_terms import add_terms, has_dura
+from embedlab.kge.training.triple_terms import add_terms, dura_weight
 from embedlab.numeric.tensors import scratch_like
 from embedlab.training.embedding_table import EmbeddingTable
 from embedlab.training.loop import Work
@@ -107,7 +107,7 @@ class GroupTrainer(Trainer):
 
     def train_group(self, group: BatchGroup) -> Work:
         engine, settings = self.engine, self.settings
-        needs_autograd = has_dura(settings)
+        needs_autograd = dura_weight(settings) > 0
         if needs_autograd or not isinstance(engine, CompiledEngine) or not engine.builds_queries:
             return super().train_group(group)
         entities = self.entities.for_kernel(settings.learning_rate)
@@ -120,19 +120,23 @@ class GroupTrainer(Trainer):
 def initial_state(
     weights: Weights, settings: ResolvedSettings, file_in: Path | None = None
 ) -> dict[str, Tensor]:
-    """Return Adagrad's zeroed accumulators for each tensor, [rows] or like the tensor itself.
+    """Return Adagrad's zeroed accumulators for each tensor.
 
     If the entity table is a file in the folder `file_in`, accumulators of its size go there too.
     """
-    tensors = weights.tensors()
-    if settings.optimiser != "adagrad":
-        return {name: tensor.new_zeros(len(tensor)) for name, tensor in tensors.items()}
-    return {
-        name: scratch_like(tensor, file_in, random_access=True)
-        if file_in and name == "entities"
-        else torch.zeros_like(tensor)
-        for name, tensor in tensors.items()
-    }
+    state = {}
+    for name, tensor in weights.tensors().items():
+        shape = state_shape(tensor, settings)
+        if file_in and name == "entities" and shape == tensor.shape:
+            state[name] = scratch_like(tensor, file_in, random_access=True)
+        else:
+            state[name] = tensor.new_zeros(shape)
+    return state
+
+
+def state_shape(table: Tensor, settings: ResolvedSettings) -> torch.Size:
+    """Return the shape of Adagrad's accumulators for `table` [rows, dim]: the same, or [rows]."""
+    return table.shape if settings.optimiser == "adagrad" else table.shape[:1]
 
 
 def _objective(weights: Weights, settings: ResolvedSettings) -> Objective:

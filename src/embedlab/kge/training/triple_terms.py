@@ -27,9 +27,9 @@ def check_terms(model: Model, settings: ResolvedSettings) -> None:
         raise EmbedlabError("`regulariser: dura` works only with complex, distmult and rescal.")
 
 
-def has_dura(settings: ResolvedSettings) -> bool:
-    """Return whether the settings ask for DURA's terms."""
-    return settings.regulariser == "dura" and settings.regularisation > 0
+def dura_weight(settings: ResolvedSettings) -> float:
+    """Return the weight of DURA's terms, which is 0 with any other regulariser."""
+    return settings.regularisation if settings.regulariser == "dura" else 0.0
 
 
 def add_terms(
@@ -39,9 +39,9 @@ def add_terms(
 
     Relation prediction gives every relation a gradient, so the batch then lists them all.
     """
-    if not has_dura(settings) and not settings.relation_prediction:
+    dura, relation_prediction = dura_weight(settings), settings.relation_prediction
+    if not dura and not relation_prediction:
         return batch, gradients
-    dura = settings.regularisation if settings.regulariser == "dura" else 0
     model, ids = engine.model, engine.tensor(batch.relations)
     anchors = engine.look_up("anchors", table, batch.anchors)
     answers = engine.look_up("answers", table, batch.answers)
@@ -52,17 +52,17 @@ def add_terms(
     losses = anchors.new_zeros(())
     if dura:
         losses = losses + dura * query_norms(model, heads, relations, tails)
-    if weight := settings.relation_prediction:
-        losses = losses + weight * relation_loss(model, heads, all_relations, tails, ids)
+    if relation_prediction:
+        relation_losses = relation_loss(model, heads, all_relations, tails, ids)
+        losses = losses + relation_prediction * relation_losses
     loss = (engine.tensor(batch.weights) * losses).sum()
 
-    leaves = [anchors, answers, relations] + [all_relations] * bool(weight)
-    anchor_grads, answer_grads, relation_grads, *of_all = torch.autograd.grad(
-        loss, leaves, materialize_grads=True
+    anchor_grads, answer_grads, relation_grads, table_grads = torch.autograd.grad(
+        loss, [anchors, answers, relations, all_relations], allow_unused=True
     )
-    relation_grads = relation_grads + gradients.relations
-    if of_all:
-        relation_grads = of_all[0].index_add_(0, ids.flatten(), relation_grads.flatten(0, 1))
+    relation_grads = gradients.relations + (relation_grads if dura else 0)
+    if relation_prediction:
+        relation_grads = table_grads.index_add_(0, ids.flatten(), relation_grads.flatten(0, 1))
         batch = replace(batch, relations=np.arange(len(all_relations)))
     return batch, gradients._replace(
         loss=gradients.loss + loss.item(),

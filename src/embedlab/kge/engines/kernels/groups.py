@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from embedlab.jit.compiler import Floats, Ids, inner_kernel, kernel
-from embedlab.jit.threads import in_parallel
 from embedlab.kge.engines.kernels.scores import Scoring, Space
-from embedlab.kge.engines.kernels.training import Rows, Step, process_pieces
+from embedlab.kge.engines.kernels.training import Rows, Step, process_step
 from embedlab.kge.models.losses import Objective
 from embedlab.kge.training.batches import BatchGroup
 from embedlab.training.adagrad_kernels import Table, adagrad
@@ -46,16 +45,16 @@ def train(
     `pieces_of_batches` [batches] says how finely to cut each batch. `grads` is scratch space, with
     a row for every id of a step.
     """
-    loss, size, threads = 0.0, group.anchors.shape[1], len(space.rows)
+    loss, size = 0.0, group.anchors.shape[1]
     for batch, pieces in enumerate(pieces_of_batches):
         start, stop = group.chunk_starts[batch] * size, group.chunk_starts[batch + 1] * size
         first, last = group.negative_starts[batch], group.negative_starts[batch + 1]
         n, m = stop - start, group.negatives.shape[1]
 
         # The entities are listed as anchors, answers and negatives, and so are their gradients.
-        # Relation prediction lists the anchors and the answers once more.
-        repeats = 2 * n + pieces * m
-        ids = np.empty(repeats + 2 * n, np.int64)
+        # Relation prediction lists the anchors and the answers once more, from `second_start`.
+        second_start = 2 * n + pieces * m
+        ids = np.empty(second_start + 2 * n, np.int64)
         _copy(group.anchors.reshape(-1)[start:stop], ids)
         _copy(group.answers.reshape(-1)[start:stop], ids[n:])
         for piece in range(pieces):
@@ -68,21 +67,21 @@ def train(
             Rows(entities.weights, ids[:n], entity_grads[:n]),
             Rows(relations.weights, group.relations.reshape(-1)[start:stop], relation_grads),
             Rows(entities.weights, ids[n : 2 * n], entity_grads[n : 2 * n]),
-            Rows(entities.weights, ids[2 * n : repeats], entity_grads[2 * n : repeats]),
+            Rows(entities.weights, ids[2 * n : second_start], entity_grads[2 * n : second_start]),
             group.weights.reshape(-1)[start:stop],
             group.corrections[first:last],
             group.query_columns.reshape(-1, 2)[start:stop],
             group.masks[group.mask_starts[batch] :],
             np.empty((pieces, 2), np.float64),
         )
-        loss += _loss_and_gradients(step, scoring, objective, space, threads)
+        loss += process_step(step, scoring, objective, space)
 
-        used, relation_ids = repeats, step.relations.ids
+        used, relation_ids = second_start, step.relations.ids
         as_answers = as_negatives = grads[:0]
         if len(relation_task.weights):
-            second = _relation_step(step, relation_task, start, entity_grads[repeats:])
-            loss += _loss_and_gradients(second, scoring, relation_task.objective, space, threads)
-            _copy(ids[: 2 * n], ids[repeats:])
+            second = _relation_step(step, relation_task, start, entity_grads[second_start:])
+            loss += process_step(second, scoring, relation_task.objective, space)
+            _copy(ids[: 2 * n], ids[second_start:])
             used, as_answers, as_negatives = len(ids), second.answers.grads, second.negatives.grads
             relation_ids = np.empty(2 * n + len(as_negatives), np.int64)
             _copy(step.relations.ids, relation_ids)
@@ -92,17 +91,6 @@ def train(
         others = entity_grads[2 * n : used]
         adagrad(entities, ids[:used], (step.anchors.grads, step.answers.grads, others))
         adagrad(relations, relation_ids, (relation_grads, as_answers, as_negatives))
-    return loss
-
-
-@inner_kernel
-def _loss_and_gradients(
-    step: Step, scoring: Scoring, objective: Objective, space: Space, threads: int
-) -> float:
-    in_parallel(process_pieces, threads, (step, scoring, objective, space))
-    loss = 0.0
-    for piece in range(len(step.totals)):
-        loss += step.totals[piece, 0]
     return loss
 
 

@@ -62,16 +62,26 @@ def gather(table: Floats, ids: Ids, out: Floats) -> None:
 
 
 @kernel
-def loss_and_gradients(step: Step, scoring: Scoring, objective: Objective, space: Space) -> None:
-    """Fill the step's `totals`, and the `grads` of every role."""
-    in_parallel(process_pieces, len(space.rows), (step, scoring, objective, space))
+def loss_and_gradients(step: Step, scoring: Scoring, objective: Objective, space: Space) -> float:
+    """Call `process_step` from Python. Only other kernels can call an inner kernel."""
+    return process_step(step, scoring, objective, space)
 
 
 @inner_kernel
-def process_pieces(
+def process_step(step: Step, scoring: Scoring, objective: Objective, space: Space) -> float:
+    """Fill the step's `totals` and the `grads` of every role, and return the summed loss."""
+    in_parallel(_process_pieces, len(space.rows), (step, scoring, objective, space))
+    loss = 0.0
+    for piece in range(len(step.totals)):
+        loss += step.totals[piece, 0]
+    return loss
+
+
+@inner_kernel
+def _process_pieces(
     thread: int, step: Step, scoring: Scoring, objective: Objective, space: Space
 ) -> None:
-    """Do one thread's share of `loss_and_gradients`."""
+    """Do one thread's share of `process_step`."""
     threads, pieces, n = len(space.rows), len(step.totals), len(step.weights)
     m = len(step.negatives.ids) // pieces
     for piece in range(thread * pieces // threads, (thread + 1) * pieces // threads):

@@ -119,6 +119,15 @@ def test_a_trial_keeps_the_optimiser_of_pilots_only_for_the_piloted_model(monkey
     assert "optimiser" not in space.changes(draw | {"model": '"transe"'})
 
 
+def test_trials_of_any_width_are_validated_at_the_same_epochs(shop):
+    settings = KgeTrainSettings.parse({"model": "distmult", "epochs": 40})
+    task = graph_task.GraphTask(kge.read_graph(shop), settings, None, ALONE, set())
+    space = SearchSpace(task)
+    changes = space.changes(space.default_draw() | {"dim": "512"})
+    assert task.resolve({"dim": 512}).validate_every != space.defaults["validate_every"]
+    assert task.resolve(changes).validate_every == space.defaults["validate_every"]
+
+
 def test_a_tagger_is_tuned_within_a_time(embedlab, workdir):
     write_splits(workdir / "raw", toy_corpus())
     words = "tagger tune raw --out t --layers xpos --epochs 2 -S dim=16 -S search_seconds=0.001"

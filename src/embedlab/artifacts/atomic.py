@@ -88,7 +88,7 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     folder = _register_temporary(
         Path(parent or tempfile.gettempdir(), _SCRATCH_PREFIX + uuid.uuid4().hex)
     )
-    folder.mkdir(mode=0o700)
+    folder.mkdir(mode=0o700, parents=True)
     try:
         yield folder
     finally:

@@ -84,7 +84,7 @@ class TrainSettings(SampleSettings, ComputeSettings, Schedule):
     chunk_size: int | None = setting(
         None,
         "The number of positives in a batch that share their negatives or, in some models, their "
-        "relation.",
+        "relation. The softmax loss ignores it, unless the model groups triples by relation.",
         ge=1,
     )
     loss: Literal["softmax", "adversarial", "logistic", "margin"] = setting(
@@ -198,6 +198,7 @@ class ResolvedSettings(TrainSettings):
 
     This is a type for annotations. `resolve_settings` fills in a copy of the caller's own settings,
     so a job's further settings are kept. `norm` stays None for a model that has none.
+    So does `optimiser` for the default row-wise Adagrad, and a term of the loss that is off.
     """
 
     dim: int

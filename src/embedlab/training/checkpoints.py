@@ -147,7 +147,7 @@ class Checkpoint:
         except SafetensorError:
             log.warning("%s is damaged, so training starts from the beginning.", self._path)
             return None
-        # A checkpoint that has no digest of its data is accepted.
+        # The checkpoints of version 0.1.0 have no digest of their data.
         same_data = metadata.get("data", self._data) == self._data
         if _stated(metadata.get("training", "null")) != _stated(self._training) or not same_data:
             raise EmbedlabError(

@@ -22,15 +22,21 @@ GRAPH = replace(SPARSE, train=SPARSE.train[200:], valid=SPARSE.train[:200])
 CHOICES = {"regularisation": 0.06, "answer_weighting": 0.5}
 
 
+@pytest.mark.parametrize("peak", [pilots.FIRST, *pilots.STRONGER, *pilots.WEAKER])
 @pytest.mark.parametrize(("gain", "weighting"), [(0.1, {"answer_weighting": 0.5}), (-0.1, {})])
-def test_the_best_pilot_is_chosen_without_the_test_split(gain, weighting):
+def test_the_best_pilot_is_chosen_without_the_test_split(gain, weighting, peak):
+    tried = []
+
     def train_pilot(graph, settings, reporter):
         assert len(GRAPH.test) and not len(graph.test)
-        score = 0.5 - abs(settings.regularisation - 0.02) + gain * bool(settings.answer_weighting)
+        assert (settings.table, settings.memory_gb) == ("file", 9)
+        score = 0.5 - abs(settings.regularisation - peak) + gain * bool(settings.answer_weighting)
+        tried.append(settings)
         reporter.metrics({"train/loss": 9.0, "valid_sample/mrr": score}, 1)
 
-    chosen = pilots.run_pilots(GRAPH, None, train_pilot, SILENT)
-    assert chosen == {"regularisation": 0.02} | weighting
+    chosen = pilots.run_pilots(GRAPH, TrainSettings(table="file", memory_gb=9), train_pilot, SILENT)
+    assert chosen == {"regularisation": peak} | weighting
+    assert len(tried) <= 5
 
 
 @pytest.mark.parametrize(
@@ -74,9 +80,10 @@ def test_a_wrong_setting_is_refused_before_the_pilots(tmp_path):
 def test_resuming_and_warm_starts_keep_the_choice(tmp_path, monkeypatch):
     model = train(GRAPH, TrainSettings(dim=8, epochs=32), checkpoints=tmp_path)
     used = {key: model.settings[key] for key in CHOICES if model.settings[key]}
-    assert used["regularisation"] in pilots.REGULARISATIONS
+    assert used["regularisation"] in (pilots.FIRST, *pilots.STRONGER, *pilots.WEAKER)
 
-    monkeypatch.setattr(pilots, "REGULARISATIONS", (0.123,))
+    for name, value in {"FIRST": 0.123, "STRONGER": (), "WEAKER": ()}.items():
+        monkeypatch.setattr(pilots, name, value)
     saved = pilot_on_ranks(ALONE, GRAPH, TrainSettings(), checkpoints=tmp_path)
     assert saved == used
     warm = resolve_settings(TrainSettings(), GRAPH, model, pilots=pytest.fail)

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 from dataclasses import replace
 
@@ -175,13 +176,15 @@ def test_init_from_keeps_the_vectors_of_known_labels(graph, tmp_path):
         fit(graph, init_from=earlier, model="transe", dim=64)
 
 
-def test_hogwild_learns_with_no_shared_memory_segment(graph, monkeypatch):
+def test_hogwild_learns_in_the_given_folder_and_not_in_shared_memory(graph, monkeypatch, tmp_path):
     def look():
         maps.append(psutil.Process().memory_maps())
 
     maps = []
     monkeypatch.setattr(hogwild, "WINDOW_BYTES", 1000)  # so the triples are shared as a file
-    model = fit(graph, workers=2, optimiser="adagrad", reporter=Curves(2, look))
+    settings = {"workers": 2, "optimiser": "adagrad", "table": "file"}
+    model = fit(graph, **settings, reporter=Curves(2, look), checkpoints=tmp_path)
+    assert [entry for entry in maps[0] if re.match(f"{tmp_path}/.*/entities.npy", entry.path)]
     assert mrr(model, graph) > 8 * CHANCE
     assert not [
         entry.path for entry in maps[0] if entry.path.startswith("/dev/shm") and entry.size > 4096

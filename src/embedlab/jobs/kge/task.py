@@ -1,7 +1,6 @@
 """A graph with a job's settings, as a search or a series of seeds trains on it."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from embedlab.kge.data.graph import Graph
 from embedlab.kge.evaluation.evaluate import Evaluation, evaluate, validation_mrr
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.trained import SHAPE_SETTINGS, TrainedModel
-from embedlab.kge.training.recipes import resolve_settings
+from embedlab.kge.training.recipes import PILOTED_SETTINGS, resolve_settings
 from embedlab.kge.training.train import pilot_on_ranks, train_on_ranks
 from embedlab.kge.training.trainee import validation_score
 from embedlab.reporter import SILENT, Metrics, Reporter
@@ -56,13 +55,18 @@ class GraphTask:
         return resolved.model_dump(mode="json", exclude_none=True, exclude=self._unlogged)
 
     def implied(self, changes: Changes) -> Changes:
-        """Return what pilots would have set, since a trial's own `regularisation` skips them."""
-        if "regularisation" not in changes:
-            return {}
-        others = {key: value for key, value in changes.items() if key != "regularisation"}
-        piloted, own = self.resolved(others), self.resolved(changes)
-        keys = piloted.keys() & {"optimiser", "dim", "answer_weighting"}
-        return {key: piloted[key] for key in sorted(keys) if piloted[key] != own.get(key)}
+        implied: Changes = {}
+        if "regularisation" in changes:  # This skips the pilots, so name what they would set.
+            others = {key: value for key, value in changes.items() if key != "regularisation"}
+            implied = self._taken_from(others, PILOTED_SETTINGS, changes)
+        # Trials are pruned against each other, so a wider one must not be validated later.
+        return implied | self._taken_from({}, ["validate_every"], changes | implied)
+
+    def _taken_from(self, source: Changes, keys: Sequence[str], changes: Changes) -> Changes:
+        """Return the values of `keys` in `source`'s training that `changes` would not give."""
+        wanted, own = self.resolved(source), self.resolved(changes)
+        open_keys = [key for key in keys if key in wanted and key not in changes]
+        return {key: wanted[key] for key in open_keys if wanted[key] != own.get(key)}
 
     def default_space(self) -> Space:
         """Return ranges around the model's own recipe, which is already scaled to the graph."""
@@ -112,5 +116,4 @@ class GraphTask:
 
     @cached_property
     def _without_test(self) -> Graph:
-        false = {name: facts for name, facts in self._graph.false_facts.items() if name != "test"}
-        return replace(self._graph, test=self._graph.test[:0], false_facts=false)
+        return self._graph.without_test()

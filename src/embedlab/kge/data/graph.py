@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -83,6 +83,11 @@ class Graph:
     def held_out(self) -> Triples:
         """Return the distinct triples of the validation and test splits."""
         return distinct(np.concatenate([self.valid, self.test]))
+
+    def without_test(self) -> Self:
+        """Return the graph with no test split, so that not even a ranking's filter can use it."""
+        false_facts = {name: facts for name, facts in self.false_facts.items() if name != "test"}
+        return replace(self, test=self.test[:0], false_facts=false_facts)
 
     def save(
         self, folder: str | os.PathLike[str], *, settings: Mapping[str, Any] | None = None

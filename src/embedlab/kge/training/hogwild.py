@@ -21,7 +21,7 @@ from embedlab.jit.compiler import Floats
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.training.sampling import Sampler
-from embedlab.kge.training.step import GroupTrainer, initial_state
+from embedlab.kge.training.step import GroupTrainer, state_shape
 from embedlab.numeric.memmap import WINDOW_BYTES, streamed
 from embedlab.training.distributed.processes import share_of_threads, spawned
 from embedlab.training.loop import Work
@@ -67,15 +67,16 @@ def start_workers(
     sampler: Sampler,
     settings: ResolvedSettings,
     rate_factors: Mapping[str, Floats],
+    file_in: Path | None,
 ) -> Iterator[Workers]:
     """Start `settings.workers` processes on a shared copy of `weights`, and stop them on exit.
 
     The tables are memory-mapped from ordinary files, since a container's `/dev/shm` is often only
-    64 MB.
+    64 MB. They are in the folder `file_in`, or else in the system's temporary one.
     """
     threads = share_of_threads(settings.workers)
     with ExitStack() as stack:
-        with scratch_folder() as folder:
+        with scratch_folder(file_in) as folder:
             _write_tables(weights, settings, folder)
             pickled = _pickle_sampler(sampler, folder)
             pipes = [
@@ -116,8 +117,8 @@ def _write_tables(weights: Weights, settings: ResolvedSettings, folder: Path) ->
     """Write the weights, and a zeroed Adagrad state for each tensor, to `folder`."""
     for name, tensor in weights.tensors().items():
         write_array(folder / f"{name}.npy", tensor.numpy())
-    for name, tensor in initial_state(weights, settings, folder).items():
-        write_array(folder / f"{name}_state.npy", tensor.numpy())
+        zeros = np.broadcast_to(np.float32(0), state_shape(tensor, settings))
+        write_array(folder / f"{name}_state.npy", zeros)
 
 
 def _map_tables(folder: Path) -> tuple[dict[str, Tensor], dict[str, Tensor]]:

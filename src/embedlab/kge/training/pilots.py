@@ -1,12 +1,11 @@
 """Short pilot trainings, which choose the settings that a graph's size and density do not predict.
 
-The best weight of the regulariser depends on how noisy the facts are. It differs tenfold between
-graphs of similar density, and small embeddings show within a few epochs which weight it is.
+The best `regularisation` depends on how noisy the facts are. It differs tenfold between
+graphs of similar density, and small embeddings show within a few epochs which value it is.
 """
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from operator import itemgetter
 
 from embedlab.kge.data.graph import Graph
@@ -17,9 +16,11 @@ from embedlab.reporter import Reporter
 
 log = logging.getLogger(__name__)
 
-REGULARISATIONS = (0.005, 0.01, 0.02, 0.05, 0.1)
+FIRST, STRONGER, WEAKER = 0.02, (0.05, 0.07, 0.1), (0.01, 0.005)
+"""The values of `regularisation`. The score has one peak, so pilots go on only while it rises."""
+_MOST_PILOTS = 5
 ANSWER_WEIGHTING = 0.5
-"""The best of the pilots with those weights is tried again with this."""
+"""The best `regularisation` is tried again with this `answer_weighting`."""
 _SETTINGS = {
     "optimiser": "adagrad",
     "learning_rate": 0.2,
@@ -29,27 +30,35 @@ _SETTINGS = {
     "sample_candidates": 100_000,
 }
 """Pilots run on the CPU and ignore the user's hyperparameters, so each graph gets one choice."""
+_USERS_SETTINGS = "engine", "table", "memory_gb"
+"""These say how to compute a training, and not what it learns."""
 
 Train = Callable[[Graph, ResolvedSettings, Reporter], object]
 
 
-def run_pilots(graph: Graph, engine: str | None, train: Train, reporter: Reporter) -> Choices:
+def run_pilots(graph: Graph, settings: TrainSettings, train: Train, reporter: Reporter) -> Choices:
     """Return the settings of the pilot with the best validation MRR."""
-    # Test facts may not even filter the ranking.
-    graph = replace(graph, test=graph.test[:0], false_facts={})
-    epochs, total = pilot_epochs(graph), len(REGULARISATIONS) + 1
-    common = _SETTINGS | {"engine": engine, "epochs": epochs, "validate_every": epochs}
+    graph = graph.without_test()
+    epochs = pilot_epochs(graph)
+    common = _SETTINGS | {"epochs": epochs, "validate_every": epochs}
+    common |= {key: getattr(settings, key) for key in _USERS_SETTINGS}
     tried: list[tuple[float, Choices]] = []
 
     def run(choices: Choices) -> Choices:
         """Train one pilot, and return the best choices so far. The earlier ones win a tie."""
-        listener = _Listener(reporter, len(tried), total)
+        listener = _Listener(reporter, len(tried))
         train(graph, resolve_settings(TrainSettings(**common, **choices), graph), listener)
         tried.append((listener.score, choices))
         return max(tried, key=itemgetter(0))[1]
 
-    for weight in REGULARISATIONS:
-        best = run({"regularisation": weight})
+    best = run({"regularisation": FIRST})
+    for direction in (STRONGER, WEAKER):
+        for regularisation in direction:
+            best = run({"regularisation": regularisation})
+            if best["regularisation"] != regularisation:
+                break
+        if best["regularisation"] != FIRST:
+            break
     best = run(best | {"answer_weighting": ANSWER_WEIGHTING})
     log.info("The best pilot training had %s.", ", ".join(f"{k} {v}" for k, v in best.items()))
     return best
@@ -58,12 +67,12 @@ def run_pilots(graph: Graph, engine: str | None, train: Train, reporter: Reporte
 class _Listener:
     """A `Reporter` that keeps one pilot's validation score, and shows the progress of them all."""
 
-    def __init__(self, reporter: Reporter, number: int, pilots: int) -> None:
-        self._reporter, self._number, self._pilots = reporter, number, pilots
+    def __init__(self, reporter: Reporter, number: int) -> None:
+        self._reporter, self._number = reporter, number
         self.score = 0.0
 
     def progress(self, task: str, done: int, total: int) -> None:
-        self._reporter.progress("pilots", self._number * total + done, self._pilots * total)
+        self._reporter.progress("pilots", self._number * total + done, _MOST_PILOTS * total)
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
         if (score := validation_score(values)) is not None:

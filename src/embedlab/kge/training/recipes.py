@@ -26,7 +26,8 @@ MIN_VALIDATION_TRIPLES = 200
 """With fewer validation triples than this, pilots would choose by chance."""
 MAX_PILOTED_TRIPLES = 900_000
 """A larger graph is trained for so few epochs that pilots would add much to its time."""
-_PILOTED_SETTINGS = "optimiser", "regularisation", "answer_weighting"
+PILOTED_SETTINGS = "answer_weighting", "dim", "optimiser", "regularisation"
+"""A training with pilots gets these from them or from `_after_pilots`. The rest then follows."""
 
 
 def resolve_settings(
@@ -66,7 +67,7 @@ def resolve_settings(
 
 
 def pilot_epochs(graph: Graph) -> int:
-    """Return the length of a pilot training. After one epoch, every weight still looks alike."""
+    """Return the length of a pilot training. After one epoch, all pilots score about the same."""
     return _clip(round(350_000 / len(graph.train)), 2, 8)
 
 
@@ -91,7 +92,7 @@ def _is_piloted(settings: TrainSettings) -> bool:
 
 
 def _leaves_choice(settings: TrainSettings) -> bool:
-    """Return whether the user has left the weight open, and allows the pilots' optimiser."""
+    """Return whether the user has left `regularisation` unset, and allows element-wise Adagrad."""
     return settings.regularisation is None and settings.optimiser != "row_adagrad"
 
 
@@ -113,11 +114,11 @@ def _after_pilots(settings: TrainSettings, graph: Graph) -> dict[str, Any]:
 
 
 def _choices_of(earlier: TrainedModel) -> dict[str, Any]:
-    """Return what pilots or the user chose for `earlier`, if it was trained with the same loss."""
+    """Return `earlier`'s values of `PILOTED_SETTINGS`, if it was trained with the same loss."""
     used = earlier.settings
     if (used.get("loss"), used.get("regulariser")) != ("softmax", "n3"):
         return {}
-    return {key: used[key] for key in _PILOTED_SETTINGS if key in used}
+    return {key: used[key] for key in PILOTED_SETTINGS if key in used}
 
 
 def _with_shape_of(earlier: TrainedModel, settings: TrainSettings) -> TrainSettings:
@@ -185,7 +186,8 @@ def _defaults_of(settings: TrainSettings) -> Defaults:
     defaults = MODELS[name].defaults
     if settings.optimiser != "adagrad":
         return defaults
-    # Values with small gradients move as far as any, so relations need no head start.
+    # Element-wise Adagrad gets half the learning rate. It scales each value's step separately, so
+    # relations need no higher rate than entities.
     factor = min(defaults.relation_rate_factor, 1)
     return defaults._replace(learning_rate=defaults.learning_rate / 2, relation_rate_factor=factor)
 

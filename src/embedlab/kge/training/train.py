@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from embedlab.artifacts.atomic import atomic_file
+from embedlab.artifacts.atomic import atomic_file, scratch_folder
 from embedlab.errors import EmbedlabError
 from embedlab.io.json_files import read_json, write_json
 from embedlab.jit.compiler import Floats
@@ -86,9 +86,10 @@ def pilot_on_ranks(
         return group.leaders(saved)
 
     def train_pilot(graph: Graph, settings: ResolvedSettings, reporter: Reporter) -> None:
-        train_on_ranks(ALONE, graph, settings, reporter=reporter, calibrated=False)
+        with scratch_folder(checkpoints) as folder:
+            train_on_ranks(ALONE, graph, settings, None, reporter, folder, calibrated=False)
 
-    choices = run_pilots(graph, settings.engine, train_pilot, reporter)
+    choices = run_pilots(graph, settings, train_pilot, reporter)
     if path:
         # Like a checkpoint that cannot be saved, this must not end the training.
         with suppress(EmbedlabError, OSError), atomic_file(path) as unfinished:
@@ -199,7 +200,7 @@ def _start_trainer(
 ) -> AbstractContextManager[Trainer | Workers]:
     """Return what takes the steps: Hogwild workers, one of several ranks, or this process alone."""
     if settings.workers > 1:
-        return start_workers(weights, sampler, settings, rate_factors)
+        return start_workers(weights, sampler, settings, rate_factors, file_in)
     trainer_class = DistributedTrainer if weights.group.size > 1 else GroupTrainer
     state = initial_state(weights, settings, file_in)
     trainer = trainer_class(weights, sampler, settings, rate_factors, state)

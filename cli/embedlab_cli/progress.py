@@ -29,6 +29,7 @@ class _ProgressLines:
         self._epoch = ""
         self._latest: dict[str, float] = {}
         self._printed_at = time.monotonic()
+        self._position = "", 0
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:
         epoch = f"epoch {step}"
@@ -38,6 +39,13 @@ class _ProgressLines:
         self._latest.update(values)
 
     def progress(self, task: str, done: int, total: int) -> None:
+        earlier_task, earlier_done = self._position
+        if task == earlier_task and done < earlier_done:  # A search has begun its next training.
+            self._epoch, self._latest = "", {}
+        self._position = task, done
+        self._show(task, done, total)
+
+    def _show(self, task: str, done: int, total: int) -> None:
         if time.monotonic() - self._printed_at >= LINE_SECONDS:
             print(f"{task} {done / max(total, 1):.0%}  {self._summary()}".strip(), file=sys.stderr)
             self._printed_at = time.monotonic()
@@ -68,7 +76,7 @@ class _ProgressBar(_ProgressLines):
         )
         self._task = self._bar.add_task("", summary="")
 
-    def progress(self, task: str, done: int, total: int) -> None:
+    def _show(self, task: str, done: int, total: int) -> None:
         self._bar.update(
             self._task, description=task, completed=done, total=total, summary=self._summary()
         )

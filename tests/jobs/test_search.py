@@ -14,6 +14,7 @@ from embedlab.jobs.training.search import Search
 from embedlab.jobs.training.space import SearchSpace
 from embedlab.kge.training.recipes import resolve_settings
 from embedlab.training.distributed.group import ALONE
+from embedlab_cli import progress
 from tests.jobs.watching import contents, runs
 from tests.kge.graphs import facts, write_shop
 from tests.kge.training.test_pilots import GRAPH as PILOTED_GRAPH
@@ -126,6 +127,16 @@ def test_trials_of_any_width_are_validated_at_the_same_epochs(shop):
     changes = space.changes(space.default_draw() | {"dim": "512"})
     assert task.resolve({"dim": 512}).validate_every != space.defaults["validate_every"]
     assert task.resolve(changes).validate_every == space.defaults["validate_every"]
+
+
+def test_a_trials_progress_does_not_show_the_scores_of_the_one_before(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
+    display = progress._ProgressLines()
+    display.metrics({"train/loss": 2.5}, 12)
+    for done in (100, 1):
+        display.progress("training", done, 100)
+    last, first = capsys.readouterr().err.splitlines()
+    assert ("epoch 12" in last, first) == (True, "training 1%")
 
 
 def test_a_tagger_is_tuned_within_a_time(embedlab, workdir):

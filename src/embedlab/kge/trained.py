@@ -112,7 +112,8 @@ class TrainedModel:
 
         By default, an answer must have a type that the relation takes. `candidates`, a type or a
         list of entities, replaces that rule. An entity can answer its own query only if the
-        relation has self-loops, and a false fact is no answer. `unrestricted` turns these off.
+        relation has self-loops. A false fact is no answer, nor is one that was deleted before a
+        warm start. `unrestricted` turns these off.
 
         `explain` adds each answer's `reasons`. A model that was not reranked first mines the rules
         for the relation.
@@ -142,7 +143,9 @@ class TrainedModel:
         scorer = Scorer(engine_for(self.weights.computed_on(find_device(device)), engine))
         shortlister = Shortlister(scorer, self.known, self.reranker)
         false_facts = list(self.false_facts.values())
-        return Predictor(shortlister, false_facts, self.schema, self.calibration, self.explainer)
+        return Predictor(
+            shortlister, false_facts, self.retracted, self.schema, self.calibration, self.explainer
+        )
 
     def explainer(self, relations: Ids) -> Explainer:
         """Return what explains this model's answers, for the sorted ids `relations`."""

@@ -66,7 +66,8 @@ def extend(
     if not counts["entities"] and not len(new_facts):
         log.warning("Nothing was added, since the model already has all of these.")
     elif counts["entities"]:
-        log.info(f"The new entities begin with {labels.entities[first_new : first_new + 5]}.")
+        examples = ", ".join(map(repr, labels.entities[first_new : first_new + 5]))
+        log.info(f"The new entities include {examples}.")
     if settings.descriptions and not text:
         log.info("Descriptions add no entities, as the model was not reranked with an `encoder`.")
 

@@ -49,6 +49,8 @@ class Predictor:
 
     shortlister: Shortlister
     false_facts: Sequence[Triples]
+    retracted: Triples
+    """The facts that the user deleted before a warm start, which the embeddings still favour."""
     schema: Schema
     calibration: Calibration | None
     explainer: Callable[[Ids], Explainer]
@@ -87,7 +89,7 @@ class Predictor:
         restrictions = Restrictions(
             known.labels,
             known.parts,
-            [] if unrestricted else self.false_facts,
+            [] if unrestricted else [*self.false_facts, self.retracted],
             self.schema,
             is_symmetric,
             None if candidates is None else known.labels.among(candidates),

@@ -20,7 +20,7 @@ class Restrictions:
     labels: Labels
     facts: Sequence[Triples]
     false_facts: Sequence[Triples]
-    """The triples that are never answers, since they are known to be false."""
+    """The triples that are never answers, since they are known to be false or were deleted."""
     schema: Schema
     symmetric: Mask
     """A mask [relations] of those for which the reverse of a fact also counts as known."""

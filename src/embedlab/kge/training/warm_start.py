@@ -61,6 +61,8 @@ def retracted(earlier: TrainedModel, graph: Graph) -> Triples:
             triples = graph.labels.translated(block, earlier.labels)
             triples = triples[(triples >= 0).all(axis=1)]
             found.append(triples[~is_among(triples, graph.train, graph.valid, graph.test)])
+    if count := sum(map(len, found)):
+        log.info(f"{count:,} facts that the earlier model learnt are gone, and will be no answers.")
     return np.concatenate(found)
 
 

@@ -88,7 +88,9 @@ def _from_files(files: list[Path], settings: PrepareSettings, source: Path) -> C
         warn_of_unlearnt_layers(corpus)
     else:
         if len(files) > 1:
-            log.info("No file is named dev or test, so all %d are joined and split.", len(files))
+            log.info(
+                "No file is named dev or test, so the %d files are joined and split.", len(files)
+            )
         corpus = split_corpus(_read_files(files, settings, profile), settings)
     if not corpus.train:
         raise EmbedlabError("found no sentences to train on.", source)

@@ -1,12 +1,11 @@
 """The time to a peer's best validation MRR: PyTorch-BigGraph's ComplEx, and GRAPE's TransE.
 
-python benchmarks/kge_peers.py [--biggraph PYTHON] [--grape PYTHON] [--seconds N] [GRAPH…]
+python benchmarks/kge_peers.py [--biggraph PYTHON] [--grape PYTHON] [GRAPH…]
 
 Each PYTHON is the interpreter of an environment that has the peer. embedlab ranks for all of them.
 """
 
 import argparse
-import math
 import subprocess
 import sys
 import tempfile
@@ -46,7 +45,7 @@ def peer_weights(saved, model, graph):
     )
 
 
-def peers_best(peer, python, graph, most_seconds):
+def peers_best(peer, python, graph):
     """Return the peer's best validation MRR, and the seconds that it had trained by then."""
     script, model = PEERS[peer]
     command, curve = [python, Path(__file__).resolve().with_name("peers") / script], []
@@ -59,8 +58,7 @@ def peers_best(peer, python, graph, most_seconds):
                     weights = peer_weights(np.load(Path(folder, "embeddings.npz")), model, graph)
                     curve.append((validation_mrr(weights, graph), float(line.split()[1])))
                     rising = max(curve) in curve[-PATIENCE:]
-                    goes_on = rising and curve[-1][1] < most_seconds
-                    print("more" if goes_on else "stop", file=process.stdin, flush=True)
+                    print("more" if rising else "stop", file=process.stdin, flush=True)
     if not curve:
         sys.exit(f"{peer} did not train. Its own error is above.")
     print(peer, ", ".join(f"{mrr:.3f} at {seconds:.1f} s" for mrr, seconds in curve))
@@ -81,7 +79,6 @@ def our_time_to(mrr, model, graph):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("graphs", nargs="*", default=["wn18rr", "fb15k-237"])
-    parser.add_argument("--seconds", type=float, default=math.inf, help="stop a peer after this")
     for peer in PEERS:
         parser.add_argument(f"--{peer}", metavar="PYTHON")
     arguments = vars(parser.parse_args())
@@ -89,7 +86,7 @@ if __name__ == "__main__":
     for name in arguments["graphs"]:
         graph = kge.read_graph(reference_data("graphs", name))
         for peer in filter(arguments.get, PEERS):
-            best, theirs = peers_best(peer, arguments[peer], graph, arguments["seconds"])
+            best, theirs = peers_best(peer, arguments[peer], graph)
             reached, ours, epochs = our_time_to(best, PEERS[peer][1], graph)
             figures = f"{best:.3f}", f"{theirs:.1f} s", f"{reached:.3f}", f"{ours:.1f} s", epochs
             rows.append((name, peer, *figures, f"{theirs / ours:.1f}×"))

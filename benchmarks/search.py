@@ -2,7 +2,7 @@
 
 python benchmarks/search.py [PART…]
 
-The parts are codex-s, ilpc-small, overhead, list and disk. Together they take about 10 minutes.
+The parts are codex-s, ilpc-small, overhead, list and disk. Together they take about 25 minutes.
 """
 
 import argparse

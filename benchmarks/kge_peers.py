@@ -56,12 +56,13 @@ def peers_best(peer, python, graph):
             for line in process.stdout:
                 if line.startswith("seconds "):
                     weights = peer_weights(np.load(Path(folder, "embeddings.npz")), model, graph)
-                    curve.append((validation_mrr(weights, graph), float(line.split()[1])))
+                    mrr, seconds = validation_mrr(weights, graph), float(line.split()[1])
+                    print(f"{peer}: {mrr:.3f} at {seconds:.1f} s", flush=True)
+                    curve.append((mrr, seconds))
                     rising = max(curve) in curve[-PATIENCE:]
                     print("more" if rising else "stop", file=process.stdin, flush=True)
     if not curve:
         sys.exit(f"{peer} did not train. Its own error is above.")
-    print(peer, ", ".join(f"{mrr:.3f} at {seconds:.1f} s" for mrr, seconds in curve))
     return max(curve)
 
 

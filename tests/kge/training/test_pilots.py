@@ -82,8 +82,7 @@ def test_resuming_and_warm_starts_keep_the_choice(tmp_path, monkeypatch):
     used = {key: model.settings[key] for key in CHOICES if model.settings[key]}
     assert used["regularisation"] in (pilots.FIRST, *pilots.STRONGER, *pilots.WEAKER)
 
-    for name, value in {"FIRST": 0.123, "STRONGER": (), "WEAKER": ()}.items():
-        monkeypatch.setattr(pilots, name, value)
+    monkeypatch.setattr(pilots, "_climb", lambda score: 0.123)
     saved = pilot_on_ranks(ALONE, GRAPH, TrainSettings(), checkpoints=tmp_path)
     assert saved == used
     warm = resolve_settings(TrainSettings(), GRAPH, model, pilots=pytest.fail)

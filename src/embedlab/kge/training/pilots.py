@@ -4,9 +4,10 @@ The best `regularisation` depends on how noisy the facts are. It differs tenfold
 graphs of similar density, and small embeddings show within a few epochs which value it is.
 """
 
+import itertools
 import logging
 from collections.abc import Callable, Mapping
-from operator import itemgetter
+from functools import cache
 
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.settings import ResolvedSettings, TrainSettings
@@ -18,9 +19,10 @@ log = logging.getLogger(__name__)
 
 FIRST, STRONGER, WEAKER = 0.02, (0.05, 0.07, 0.1), (0.01, 0.005)
 """The values of `regularisation`. The score has one peak, so pilots go on only while it rises."""
-_MOST_PILOTS = 5
 ANSWER_WEIGHTING = 0.5
 """The best `regularisation` is tried again with this `answer_weighting`."""
+_MOST_PILOTS = 1 + max(len(STRONGER), 1 + len(WEAKER)) + 1
+"""The first value, the longer way from it, and the pilot for `answer_weighting`."""
 _SETTINGS = {
     "optimiser": "adagrad",
     "learning_rate": 0.2,
@@ -28,6 +30,7 @@ _SETTINGS = {
     "batch_size": 256,
     "negatives": 64,
     "sample_candidates": 100_000,
+    "checkpoint_seconds": 24 * 3600,  # No pilot is ever resumed.
 }
 """Pilots run on the CPU and ignore the user's hyperparameters, so each graph gets one choice."""
 _USERS_SETTINGS = "engine", "table", "memory_gb"
@@ -42,25 +45,29 @@ def run_pilots(graph: Graph, settings: TrainSettings, train: Train, reporter: Re
     epochs = pilot_epochs(graph)
     common = _SETTINGS | {"epochs": epochs, "validate_every": epochs}
     common |= {key: getattr(settings, key) for key in _USERS_SETTINGS}
-    tried: list[tuple[float, Choices]] = []
+    started = itertools.count()
 
-    def run(choices: Choices) -> Choices:
-        """Train one pilot, and return the best choices so far. The earlier ones win a tie."""
-        listener = _Listener(reporter, len(tried))
+    @cache
+    def score(**choices: float) -> float:
+        listener = _Listener(reporter, next(started))
         train(graph, resolve_settings(TrainSettings(**common, **choices), graph), listener)
-        tried.append((listener.score, choices))
-        return max(tried, key=itemgetter(0))[1]
+        return listener.score
 
-    best = run({"regularisation": FIRST})
-    for direction in (STRONGER, WEAKER):
-        for regularisation in direction:
-            best = run({"regularisation": regularisation})
-            if best["regularisation"] != regularisation:
-                break
-        if best["regularisation"] != FIRST:
-            break
-    best = run(best | {"answer_weighting": ANSWER_WEIGHTING})
+    best = {"regularisation": _climb(lambda value: score(regularisation=value))}
+    if score(**best, answer_weighting=ANSWER_WEIGHTING) > score(**best):
+        best["answer_weighting"] = ANSWER_WEIGHTING
     log.info("The best pilot training had %s.", ", ".join(f"{k} {v}" for k, v in best.items()))
+    return best
+
+
+def _climb(score: Callable[[float], float]) -> float:
+    """Return the `regularisation` at the peak of `score`. The one nearer to `FIRST` wins a tie."""
+    uphill = STRONGER if score(FIRST) < score(STRONGER[0]) else WEAKER
+    best = FIRST
+    for value in uphill:
+        if score(value) <= score(best):
+            break
+        best = value
     return best
 
 

@@ -86,7 +86,7 @@ def pilot_on_ranks(
         return group.leaders(saved)
 
     def train_pilot(graph: Graph, settings: ResolvedSettings, reporter: Reporter) -> None:
-        with scratch_folder(checkpoints) as folder:
+        with scratch_folder(checkpoints) as folder:  # It takes the files of large tables.
             train_on_ranks(ALONE, graph, settings, None, reporter, folder, calibrated=False)
 
     choices = run_pilots(graph, settings, train_pilot, reporter)

@@ -58,19 +58,21 @@ class GraphTask:
         implied: Changes = {}
         if "regularisation" in changes:  # This skips the pilots, so name what they would set.
             others = {key: value for key, value in changes.items() if key != "regularisation"}
-            implied = self._taken_from(others, PILOTED_SETTINGS, changes)
+            implied = self._taken_from(self.resolve(others), PILOTED_SETTINGS, changes)
         # Trials are pruned against each other, so a wider one must not be validated later.
-        return implied | self._taken_from({}, ["validate_every"], changes | implied)
+        return implied | self._taken_from(self._recipe, ["validate_every"], changes | implied)
 
-    def _taken_from(self, source: Changes, keys: Sequence[str], changes: Changes) -> Changes:
-        """Return the values of `keys` in `source`'s training that `changes` would not give."""
-        wanted, own = self.resolved(source), self.resolved(changes)
-        open_keys = [key for key in keys if key in wanted and key not in changes]
-        return {key: wanted[key] for key in open_keys if wanted[key] != own.get(key)}
+    def _taken_from(
+        self, source: ResolvedSettings, keys: Sequence[str], changes: Changes
+    ) -> Changes:
+        """Return the values of `keys` in `source` that `changes` neither name nor lead to."""
+        wanted = source.model_dump(include={*keys} - {*changes}, exclude_none=True)
+        own = self.resolve(changes)
+        return {key: value for key, value in wanted.items() if value != getattr(own, key)}
 
     def default_space(self) -> Space:
         """Return ranges around the model's own recipe, which is already scaled to the graph."""
-        recipe = self.resolve({})
+        recipe = self._recipe
         rate, relation_rate = recipe.learning_rate, recipe.relation_learning_rate
         space: Space = {
             "learning_rate": Range(low=rate / 3, high=rate * 3, log=True),
@@ -113,6 +115,10 @@ class GraphTask:
         names = ("mrr", "hits_at_1", "hits_at_3", "hits_at_10")
         keys = [f"{prefix}/{name}" for prefix in found.fingerprints for name in names]
         return {key: found.metrics[key] for key in keys}
+
+    @cached_property
+    def _recipe(self) -> ResolvedSettings:
+        return self.resolve({})
 
     @cached_property
     def _without_test(self) -> Graph:

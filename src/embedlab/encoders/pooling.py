@@ -143,6 +143,7 @@ def _dense(folder: Path) -> nn.Module:
     path = folder / "model.safetensors"
     if not path.is_file():
         raise EmbedlabError("this is missing, and weights in a pickle are not loaded.", path)
+    # The layer takes over the file's tensors, so a wrong size in the config allocates nothing.
     linear = nn.Linear(config.in_features, config.out_features, config.bias, device="meta")
     try:
         weights = {name.removeprefix("linear."): value for name, value in load_file(path).items()}

@@ -81,6 +81,14 @@ class TrainedModel:
         return [*self.learnt, self.retracted]
 
     @property
+    def ruled_out(self) -> list[Triples]:
+        """Return the triples that are not given as answers: the false and the retracted ones.
+
+        The embeddings still favour a fact that the user deleted before a warm start.
+        """
+        return [*self.false_facts.values(), self.retracted]
+
+    @property
     def facts(self) -> list[Triples]:
         """Return all the distinct triples of the graph, as a list of arrays."""
         return [*self.learnt, self.held_out]
@@ -144,7 +152,7 @@ class TrainedModel:
         shortlister = Shortlister(scorer, self.known, self.reranker)
         false_facts = list(self.false_facts.values())
         return Predictor(
-            shortlister, false_facts, self.retracted, self.schema, self.calibration, self.explainer
+            shortlister, false_facts, self.ruled_out, self.schema, self.calibration, self.explainer
         )
 
     def explainer(self, relations: Ids) -> Explainer:

@@ -128,10 +128,8 @@ class _Search:
         self.rehearsal, self.queries = rehearsal, queries
         self.shortlister = Shortlister(scorer, model.known, model.reranker)
         self.symmetric = model.schema.symmetric(relations)
-        # The embeddings still favour a fact that the user deleted before a warm start.
-        false_facts = [*model.false_facts.values(), model.retracted]
         self.restrictions = Restrictions(
-            model.labels, model.facts, false_facts, model.schema, self.symmetric
+            model.labels, model.facts, model.ruled_out, model.schema, self.symmetric
         )
 
     def finalists(self, count: int, reporter: Reporter) -> _Found:

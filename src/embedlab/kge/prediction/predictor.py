@@ -49,8 +49,9 @@ class Predictor:
 
     shortlister: Shortlister
     false_facts: Sequence[Triples]
-    retracted: Triples
-    """The facts that the user deleted before a warm start, which the embeddings still favour."""
+    """These get a probability of 0."""
+    ruled_out: Sequence[Triples]
+    """These are not given as answers, unless a query is `unrestricted`."""
     schema: Schema
     calibration: Calibration | None
     explainer: Callable[[Ids], Explainer]
@@ -89,7 +90,7 @@ class Predictor:
         restrictions = Restrictions(
             known.labels,
             known.parts,
-            [] if unrestricted else [*self.false_facts, self.retracted],
+            [] if unrestricted else self.ruled_out,
             self.schema,
             is_symmetric,
             None if candidates is None else known.labels.among(candidates),

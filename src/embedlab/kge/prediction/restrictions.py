@@ -19,7 +19,7 @@ class Restrictions:
 
     labels: Labels
     facts: Sequence[Triples]
-    false_facts: Sequence[Triples]
+    ruled_out: Sequence[Triples]
     """The triples that are never answers, since they are known to be false or were deleted."""
     schema: Schema
     symmetric: Mask
@@ -58,7 +58,7 @@ class Restrictions:
         """Return masks of the `answers` [queries, n] that may be given, and of the known ones."""
         allowed, known = answers != EMPTY, np.zeros(answers.shape, bool)
         known[allowed] = self.is_known(queries.triples(answers)[allowed])
-        allowed &= (self.include_known | ~known) & ~queries.are_among(answers, self.false_facts)
+        allowed &= (self.include_known | ~known) & ~queries.are_among(answers, self.ruled_out)
         if self.entities is not None:
             allowed &= np.isin(answers, self.entities)
         for group in group_positions(queries.relations) if queries.size else []:

@@ -21,7 +21,7 @@ def best_entities(
     anchors, relations, _ = split_queries(queries, side)
     among = restrictions.entities
     facts = KnownAnswers(restrictions.facts, anchors, relations, side, among)
-    false_facts = KnownAnswers(restrictions.false_facts, anchors, relations, side, among)
+    ruled_out = KnownAnswers(restrictions.ruled_out, anchors, relations, side, among)
     is_symmetric = restrictions.symmetric[relations]
     # A symmetric relation's known answers are also those to the query for the other side.
     reverse_facts = KnownAnswers(
@@ -45,7 +45,7 @@ def best_entities(
             known.T[facts.cells(ids, block)] = True
             known.T[reverse_facts.cells(ids, block)] = True
             allowed = ~known | restrictions.include_known
-            allowed.T[false_facts.cells(ids, block)] = False
+            allowed.T[ruled_out.cells(ids, block)] = False
             for row, query in enumerate(block):
                 relation = relations[query]
                 if restrictions.by_type and relation != mask_relation:
@@ -69,7 +69,7 @@ def best_relations(
     scores = scorer.triples(triples).reshape(len(queries), -1)
     known = restrictions.is_known(triples).reshape(len(queries), -1)
     eligible = ~known | restrictions.include_known
-    eligible &= ~is_among(triples, *restrictions.false_facts).reshape(len(queries), -1)
+    eligible &= ~is_among(triples, *restrictions.ruled_out).reshape(len(queries), -1)
     heads, _, tails = split_queries(queries, Side.TAIL)
     eligible[heads == tails] &= np.array([restrictions.allows_loops(r) for r in ids])
     if labels.types and restrictions.relations is None and not restrictions.unrestricted:

@@ -62,7 +62,10 @@ def retracted(earlier: TrainedModel, graph: Graph) -> Triples:
             triples = triples[(triples >= 0).all(axis=1)]
             found.append(triples[~is_among(triples, graph.train, graph.valid, graph.test)])
     if count := sum(map(len, found)):
-        log.info(f"{count:,} facts that the earlier model learnt are gone, and will be no answers.")
+        log.info(
+            f"The graph no longer has {count:,} facts that the earlier model learnt. They will not "
+            "be given as answers."
+        )
     return np.concatenate(found)
 
 

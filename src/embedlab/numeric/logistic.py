@@ -38,9 +38,9 @@ def fit_logistic(
         logits, offsets = (design @ coefficients).clip(-30, 30), coefficients - prior
         positive = special.expit(logits)
         labelled = ceilings * positive
-        value = strengths @ offsets**2 / 2 - weights @ np.log(
-            np.where(labels, labelled, 1 - labelled)
-        )
+        likelihoods = np.where(labels, labelled, 1 - labelled)
+        # A long `@` would wake NumPy's BLAS threads, which then compete with SciPy's for the cores.
+        value = strengths @ offsets**2 / 2 - np.sum(weights * np.log(likelihoods))
         errors = (1 - positive) * np.where(labels, -1, labelled / (1 - labelled))
         return float(value), ((weights * errors) @ design + strengths * offsets) * units
 

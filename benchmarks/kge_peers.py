@@ -26,6 +26,10 @@ from harness import header, reference_data, row
 PEERS = {"biggraph": ("biggraph.py", "complex"), "grape": ("ensmallen_transe.py", "transe")}
 PATIENCE = 4
 """A peer is stopped when this many of its results in a row are below its best."""
+LENGTHS = [
+    *({"epochs": 1, "max_seconds": limit} for limit in (0.05, 0.1, 0.25, 0.5, 1)),
+    *({"epochs": epochs} for epochs in (1, 2, 3, 4, 5, 6, 8, 12, 16, 24)),
+]
 
 
 def validation_mrr(weights, graph):
@@ -67,14 +71,15 @@ def peers_best(peer, python, graph):
 
 
 def our_time_to(mrr, model, graph):
-    """Train with default settings for 1, 2, 3… epochs, and return the first that reaches `mrr`."""
-    for epochs in (1, 2, 3, 4, 5, 6, 8, 12, 16, 24):
+    """Train with default settings for ever longer, and return the first result to reach `mrr`."""
+    kge.train(graph, kge.TrainSettings(model=model, **LENGTHS[0]))  # This loads the kernels.
+    for length in LENGTHS:
         start = time.perf_counter()
-        trained = kge.train(graph, kge.TrainSettings(model=model, epochs=epochs))
+        trained = kge.train(graph, kge.TrainSettings(model=model, **length))
         seconds = time.perf_counter() - start
         if (reached := validation_mrr(trained.weights, graph)) >= mrr:
             break
-    return reached, seconds, epochs
+    return reached, seconds, length
 
 
 if __name__ == "__main__":
@@ -88,9 +93,9 @@ if __name__ == "__main__":
         graph = kge.read_graph(reference_data("graphs", name))
         for peer in filter(arguments.get, PEERS):
             best, theirs = peers_best(peer, arguments[peer], graph)
-            reached, ours, epochs = our_time_to(best, PEERS[peer][1], graph)
-            figures = f"{best:.3f}", f"{theirs:.1f} s", f"{reached:.3f}", f"{ours:.1f} s", epochs
+            reached, ours, length = our_time_to(best, PEERS[peer][1], graph)
+            figures = f"{best:.3f}", f"{theirs:.1f} s", f"{reached:.3f}", f"{ours:.1f} s", length
             rows.append((name, peer, *figures, f"{theirs / ours:.1f}×"))
-    header("Graph", "Peer", "Its best MRR", "Its time", "Our MRR", "Our time", "Epochs", "Faster")
+    header("Graph", "Peer", "Its best MRR", "Its time", "Our MRR", "Our time", "Length", "Faster")
     for cells in rows:
         row(*cells)

@@ -18,6 +18,9 @@ import numpy as np
 import torch
 
 from embedlab import kge
+from embedlab.kge.engines import engine_for
+from embedlab.kge.evaluation.ranking import Ranker
+from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.training.recipes import resolve_settings
 from embedlab.kge.training.sampling import Sampler
 from harness import header, reference_data, row, run_embedlab, seconds
@@ -173,24 +176,23 @@ def others():
 
 
 def ranking():
-    """Print the time to rank the test set, beside a bare matrix product and PyKEEN."""
+    """Print the time to rank the test set, beside a bare matrix product and PyKEEN.
+
+    `evaluate` ranks too, and adds the intervals, the baseline and the fingerprints.
+    """
     queries, entities = 2 * len(GRAPH.test), len(GRAPH.labels.entities)
-    header("Model", "Seconds", "Bare product", "× product", "PyKEEN", "× faster")
+    header("Model", "Bare product", "Ranking", "`evaluate`", "PyKEEN", "× `evaluate`")
     for name in ("distmult", "complex", "transe", "rotate"):
         model = kge.train(UNVALIDATED, kge.TrainSettings(**STANDARD, model=name, epochs=1))
-        ours, bare = side_by_side(
-            lambda model=model: seconds(lambda: kge.evaluate(model, GRAPH, splits=["test"])),
+        ranker = Ranker(Scorer(engine_for(model.weights, None)), [GRAPH.facts()])
+        bare, ranked, evaluated = side_by_side(
             lambda: product_seconds(queries // 4, DIM, entities, repeats=1) * 4,
+            partial(seconds, partial(ranker.rank, GRAPH.test)),
+            partial(seconds, partial(kge.evaluate, model, GRAPH, splits=["test"])),
         )
         peer = pykeen_ranking_seconds(name)
-        row(
-            label(name, 2),
-            f"{ours:.2f}",
-            f"{bare:.2f}",
-            f"{ours / bare:.1f}",
-            f"{peer:.0f}",
-            f"{peer / ours:.0f}",
-        )
+        ours = (f"{each:.2f} s: {each / bare:.1f}×" for each in (ranked, evaluated))
+        row(label(name, 2), f"{bare:.2f} s", *ours, f"{peer:.0f} s", f"{peer / evaluated:.0f}")
 
 
 def command_seconds(folder, *arguments, repeats=1, **variables):
@@ -198,6 +200,12 @@ def command_seconds(folder, *arguments, repeats=1, **variables):
     command = [sys.executable, "-m", "embedlab_cli", *map(str, arguments)]
     options = {"cwd": folder, "env": os.environ | variables, "capture_output": True}
     return seconds(lambda: subprocess.run(command, check=True, **options), repeats)
+
+
+def torch_import_seconds():
+    """Return the time of a process that imports PyTorch, with no garbage collection or clean-up."""
+    program = "import gc, os; gc.disable(); import torch; os._exit(0)"
+    return seconds(lambda: subprocess.run([sys.executable, "-c", program], check=True))
 
 
 def footprint():
@@ -210,11 +218,14 @@ def footprint():
         query = "kge", "predict", "m", "--head", "virus", "--relation", "causes"
         command(*brief)  # This makes the MLflow store.
         compiling = command(*brief, NUMBA_CACHE_DIR=f"{folder}/kernels") - command(*brief)
-        start_up, predicting = command("--help", repeats=5), command(*query, repeats=3)
+        start_up, predicting, importing = side_by_side(
+            partial(command, "--help"), partial(command, *query), torch_import_seconds
+        )
     header("Measure", "Result")
     row("Peak memory of `kge train` on WN18RR", f"{run_embedlab(*train) / 1e6:.0f} MB")
     row("`embedlab --help`", f"{start_up:.2f} s")
     row("`kge predict` for one query on UMLS, the whole command", f"{predicting:.1f} s")
+    row("Importing PyTorch, and nothing else", f"{importing:.1f} s")
     row("Compiling, in the first `kge train`", f"{compiling:.0f} s")
 
 

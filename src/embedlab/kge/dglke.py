@@ -19,8 +19,9 @@ from embedlab.kge.data.graph import Graph
 from embedlab.kge.engines import engine_for
 from embedlab.kge.models.builtin import MODELS
 from embedlab.kge.models.weights import Weights
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.probabilities.calibrate import calibrate
 from embedlab.kge.trained import TrainedModel
 

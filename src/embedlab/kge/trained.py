@@ -19,15 +19,16 @@ from embedlab.io.npy_files import read_floats, write_blocks
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.graph import load_false_facts, save_false_facts
 from embedlab.kge.data.labels import Labels
-from embedlab.kge.data.triples import Triples, blocks_of
+from embedlab.kge.data.triples import Triples, blocks_of, is_among
 from embedlab.kge.engines import engine_for
 from embedlab.kge.models import builtin
 from embedlab.kge.models.weights import Weights
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.predictor import Predictor
 from embedlab.kge.prediction.queries import Prediction, Query
 from embedlab.kge.prediction.schema import Schema
 from embedlab.kge.prediction.scoring import Scorer
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.probabilities.calibration import Calibration
 from embedlab.kge.reranking.reranker import Reranker
 from embedlab.kge.rules.reasons import Explainer
@@ -65,7 +66,7 @@ class TrainedModel:
     false_facts: Mapping[str, Triples] = field(default_factory=dict)
     """The graph's triples that are known to be false, for each split that has some."""
     retracted: Triples = field(default_factory=lambda: np.empty((0, 3), np.int32))
-    """The triples that the model learnt before a warm start, and that its graph no longer has."""
+    """The triples that the model learnt before a warm start, and that the new graph lacked."""
     calibration: Calibration | None = None
     """The map from scores to probabilities. Without validation triples, there is none."""
     reranker: Reranker | None = None
@@ -80,13 +81,13 @@ class TrainedModel:
         """Return every triple that the embeddings have learnt. None of them is ever scored."""
         return [*self.learnt, self.retracted]
 
-    @property
+    @cached_property
     def ruled_out(self) -> list[Triples]:
         """Return the triples that are not given as answers: the false and the retracted ones.
 
-        The embeddings still favour a fact that the user deleted before a warm start.
+        A retracted fact that `extend` or `rerank` has put back is a fact like any other.
         """
-        return [*self.false_facts.values(), self.retracted]
+        return [*self.false_facts.values(), self.retracted[~is_among(self.retracted, *self.facts)]]
 
     @property
     def facts(self) -> list[Triples]:
@@ -150,10 +151,7 @@ class TrainedModel:
             engine = "reference" if queries < 100 else None
         scorer = Scorer(engine_for(self.weights.computed_on(find_device(device)), engine))
         shortlister = Shortlister(scorer, self.known, self.reranker)
-        false_facts = list(self.false_facts.values())
-        return Predictor(
-            shortlister, false_facts, self.ruled_out, self.schema, self.calibration, self.explainer
-        )
+        return Predictor(shortlister, self.ruled_out, self.schema, self.calibration, self.explainer)
 
     def explainer(self, relations: Ids) -> Explainer:
         """Return what explains this model's answers, for the sorted ids `relations`."""
@@ -174,7 +172,7 @@ class TrainedModel:
     @cached_property
     def known(self) -> KnownFacts:
         """Return all the graph's facts, which are what answers to users draw on."""
-        return KnownFacts(self.labels, self.facts)
+        return KnownFacts(self.labels, self.facts, [self.retracted])
 
     @cached_property
     def schema(self) -> Schema:

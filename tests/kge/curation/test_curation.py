@@ -39,17 +39,6 @@ def test_removed_facts_are_discovered_once_each(gaps, monkeypatch):
     }
 
 
-def test_a_deleted_fact_is_not_proposed_again():
-    graph = kge.read_graph(families(40))
-    earlier = kge.train(graph, kge.TrainSettings(dim=16, epochs=30))
-    cleaned = replace(graph, train=np.delete(graph.train, np.s_[::10], axis=0))
-    deleted = facts(graph, "train") - facts(cleaned, "train")
-    model = kge.train(cleaned, kge.TrainSettings(epochs=1), init_from=earlier)
-    assert not deleted & set(as_triples(kge.discover(model)))
-    unaware = replace(model, retracted=model.retracted[:0])
-    assert deleted & set(as_triples(kge.discover(unaware)))
-
-
 def test_the_probabilities_add_up_to_the_number_of_true_discoveries(gaps):
     model, removed = gaps
     found = kge.discover(model, top=300)

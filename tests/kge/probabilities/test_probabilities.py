@@ -9,6 +9,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from embedlab import kge
 from embedlab.kge.engines import engine_for
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.queries import ASKED, Query
 from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.prediction.shortlists import SHORTLIST, EntityQueries, find_shortlists
@@ -51,7 +52,8 @@ def test_a_shortlist_holds_the_best_new_answers(entities):
     graph = replace(graph, train=graph.train[graph.train[:, 0] != graph.train[:, 2]])
     model = random_model(graph, "distmult")
     queries = EntityQueries.answered_by(graph.train[:10])
-    lists = find_shortlists(Scorer(engine_for(model.weights, None)), [graph.train], queries)
+    known = KnownFacts(graph.labels, [graph.train])
+    lists = find_shortlists(Scorer(engine_for(model.weights, None)), known, queries)
     vectors, relations = model.weights.entities.numpy(), model.weights.relations.numpy()
     everyone = np.tile(np.arange(entities), (queries.size, 1))
     scores = vectors[queries.anchors] * relations[queries.relations // 2] @ vectors.T

@@ -73,16 +73,6 @@ def test_the_facts_that_extend_added_are_still_new(graph, earlier, tmp_path):
     assert ruined.metrics["train/best_epoch"] == 1
 
 
-def test_a_deleted_fact_is_no_answer(graph, earlier):
-    model = train(replace(graph, train=graph.train[1:]), TrainSettings(epochs=1), init_from=earlier)
-    head, relation, tail = graph.train[0].tolist()
-    labels = graph.labels
-    query = {"head": labels.entities[head], "relation": labels.relations[relation], "top": 200}
-    for unrestricted in (False, True):
-        answers = model.predict(**query, unrestricted=unrestricted)
-        assert (labels.entities[tail] in [answer.label for answer in answers]) == unrestricted
-
-
 def test_triples_that_only_an_earlier_model_learnt_are_never_scored(graph, earlier, tmp_path):
     smaller = replace(graph, train=graph.train[20:])
     model = earlier

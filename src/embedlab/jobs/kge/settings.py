@@ -117,7 +117,8 @@ class KgePredictSettings(ComputeSettings, AnswerSettings):
     )
     unrestricted: bool = setting(
         False,
-        "Also give answers of types that the relation never takes, self-loops and false facts.",
+        "Also give answers of types that the relation never takes, self-loops, false facts and "
+        "facts that were deleted before a warm start.",
     )
     explain: bool = setting(
         False, "Give each answer's reasons: its best rules, and the facts that satisfy them."

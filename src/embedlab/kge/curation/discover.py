@@ -15,9 +15,10 @@ from embedlab.errors import EmbedlabError
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.triples import Triples, distinct_rows, in_one_direction
 from embedlab.kge.engines import engine_for
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.restrictions import Restrictions
 from embedlab.kge.prediction.scoring import PASS_QUERIES, Scorer, split_into_blocks
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.prediction.shortlists import EMPTY, EntityQueries, Shortlists
 from embedlab.kge.probabilities.calibrate import calibrate_search, query_budget
 from embedlab.kge.probabilities.calibration import Calibration
@@ -197,7 +198,7 @@ class _Rehearsal:
     """The search on the training facts alone, which shows how often it finds a held-out fact."""
 
     def __init__(self, model: TrainedModel, scorer: Scorer, relations: Ids, count: int) -> None:
-        known = KnownFacts(model.labels, model.learnt)
+        known = KnownFacts(model.labels, model.learnt, [model.retracted])
         self.shortlister, self.held_out = Shortlister(scorer, known, model.reranker), model.held_out
         self.answered = EntityQueries.answered_by(model.held_out).keys
         self.calibration = self._calibrate(_open_queries(known, relations, count)[0])

@@ -102,8 +102,8 @@ def is_among(triples: Triples, *others: Triples, any_relation: bool = False) -> 
     With `any_relation`, only the head and the tail must match. Memory use depends on the size of
     `triples` alone, so `others` may be very large.
     """
-    if not len(triples):
-        return np.zeros(0, bool)
+    if not len(triples) or not any(map(len, others)):
+        return np.zeros(len(triples), bool)
     # Three ids do not fit one key, so we look up the (head, tail) pair first. The second key packs
     # that pair's index with the relation.
     wanted_pairs = KeySet(head_tail_keys(triples))

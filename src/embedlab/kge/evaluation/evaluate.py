@@ -27,8 +27,9 @@ from embedlab.kge.evaluation.popularity import popularity_ranks
 from embedlab.kge.evaluation.ranking import Ranker, Ranks, draw_candidates, draw_triples
 from embedlab.kge.evaluation.reranked import reranked_ranks
 from embedlab.kge.evaluation.uncertainty import intervals
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.probabilities.reliability import answer_reliability, classification
 from embedlab.kge.trained import TrainedModel
 from embedlab.reporter import SILENT, Metrics, Reporter, metric_word, prefixed
@@ -176,7 +177,7 @@ def evaluate(
         result.by_degree.extend(row | each for each in degrees)
         # The calibration was fitted on the validation split, so only the test split can judge it.
         if split == "test" and candidates is None and relations is None:
-            _add_probabilities(result, model, shortlister, graph, triples, valid)
+            _add_probabilities(result, model, scorer, graph, triples, valid)
     return result
 
 
@@ -217,7 +218,7 @@ def _add_hashes(
 def _add_probabilities(
     result: Evaluation,
     model: TrainedModel,
-    shortlister: Shortlister,
+    scorer: Scorer,
     graph: Graph,
     test: Triples,
     valid: Triples,
@@ -226,15 +227,17 @@ def _add_probabilities(
     calibration, labels, measured = model.calibration, model.labels, []
     if calibration is None:
         return
+
+    def as_used(facts: Sequence[Triples]) -> Shortlister:
+        return Shortlister(scorer, KnownFacts(labels, facts, [model.retracted]), model.reranker)
+
     if calibration.basis == "held-out facts":
         # A user is never offered a known fact, so the validation facts are no answers here either.
         valid = valid[(valid >= 0).all(axis=1) & ~is_among(valid, test, *model.learnt)]
-        known = KnownFacts(labels, [*model.learnt, valid])
-        as_used = Shortlister(shortlister.scorer, known, model.reranker)
-        measured.append(answer_reliability(as_used, calibration, test))
+        measured.append(answer_reliability(as_used([*model.learnt, valid]), calibration, test))
     false = labels.translated(graph.false_facts.get("test", test[:0]), graph.labels)
     if len(false := false[(false >= 0).all(axis=1)]):
-        measured.append(classification(shortlister, calibration, test, false))
+        measured.append(classification(as_used(model.learnt), calibration, test, false))
     for metrics, bins in measured:
         result.metrics.update(prefixed("test", metrics))
         result.reliability.extend(bins)

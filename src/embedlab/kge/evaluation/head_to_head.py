@@ -14,8 +14,9 @@ from embedlab.kge.engines import engine_for
 from embedlab.kge.evaluation.evaluate import share_learnt
 from embedlab.kge.evaluation.ranking import Ranker, draw_candidates, draw_triples
 from embedlab.kge.evaluation.reranked import reranked_ranks
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.settings import SampleSettings
 from embedlab.kge.trained import TrainedModel
 from embedlab.reporter import Reporter

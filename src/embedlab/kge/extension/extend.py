@@ -135,6 +135,5 @@ def _with_facts_of(model: TrainedModel, graph: Graph) -> tuple[TrainedModel, Flo
         extended_facts=model.extended_facts + len(kept),
         held_out=distinct(np.concatenate([model.held_out, valid, test])),
         false_facts=false_facts,
-        retracted=model.retracted[~is_among(model.retracted, train)],
     )
     return grown, weights[kept]

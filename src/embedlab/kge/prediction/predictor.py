@@ -48,10 +48,8 @@ class Predictor:
     """
 
     shortlister: Shortlister
-    false_facts: Sequence[Triples]
-    """These get a probability of 0."""
     ruled_out: Sequence[Triples]
-    """These are not given as answers, unless a query is `unrestricted`."""
+    """These have a probability of 0, and are no answers unless a query is `unrestricted`."""
     schema: Schema
     calibration: Calibration | None
     explainer: Callable[[Ids], Explainer]
@@ -209,7 +207,7 @@ class Predictor:
         if self.calibration is None:
             return None
         probabilities = self.calibration.probabilities(lists, answers.ids, answers.scores)
-        probabilities[lists.queries.are_among(answers.ids, self.false_facts)] = 0
+        probabilities[lists.queries.are_among(answers.ids, self.ruled_out)] = 0
         return probabilities
 
     def _namer(self) -> Callable[[Query, _Rated, int], list[Prediction]]:

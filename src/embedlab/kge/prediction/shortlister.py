@@ -1,13 +1,10 @@
 """Make the shortlists of any model: the embedding's own, or those that its reranker reorders."""
 
-from collections.abc import Sequence
-from functools import cached_property
-
 import numpy as np
 
 from embedlab.jit.compiler import Floats, Ids
-from embedlab.kge.data.labels import Labels
 from embedlab.kge.data.triples import Triples, is_among
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.prediction.shortlists import (
     EntityQueries,
@@ -16,19 +13,6 @@ from embedlab.kge.prediction.shortlists import (
     score_answers,
 )
 from embedlab.kge.reranking.reranker import Reranker
-from embedlab.kge.rules.adjacency import Adjacency
-
-
-class KnownFacts:
-    """The facts that answers may draw on: the training split in evaluation, and else all."""
-
-    def __init__(self, labels: Labels, parts: Sequence[Triples]) -> None:
-        self.labels, self.parts = labels, parts
-
-    @cached_property
-    def adjacency(self) -> Adjacency:
-        """Return the facts as rules need them. They are indexed on first use."""
-        return Adjacency.of(self.parts, len(self.labels.entities), len(self.labels.relations))
 
 
 class Shortlister:
@@ -51,7 +35,7 @@ class Shortlister:
         the triples that the lists will be judged by. Those that the ranker was fitted on have their
         queries answered out of fold.
         """
-        lists = find_shortlists(self.scorer, self.known.parts, queries)
+        lists = find_shortlists(self.scorer, self.known, queries)
         if self.reranker is None:
             return lists
         is_fitted = np.zeros(queries.size, bool)
@@ -59,7 +43,7 @@ class Shortlister:
             fitted = scored[is_among(scored, self.reranker.validation)]
             is_fitted = np.isin(queries.keys, EntityQueries.answered_by(fitted).keys)
         also = np.empty((queries.size, 0), np.int64) if also is None else also
-        return self.reranker.rerank(self.scorer, self.known.adjacency, lists, also, is_fitted)
+        return self.reranker.rerank(self.scorer, self.known, lists, also, is_fitted)
 
     def rate(
         self, queries: EntityQueries, answers: Ids, scored: Triples | None = None

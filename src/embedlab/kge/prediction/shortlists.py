@@ -16,6 +16,7 @@ from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.triples import Mask, Triples, blocks_of, is_among, pack_pairs, unpack_pairs
 from embedlab.kge.models.base import Side
 from embedlab.kge.prediction.known_answers import KnownAnswers
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import PASS_QUERIES, Scorer, split_into_blocks
 
 SHORTLIST = 50
@@ -128,15 +129,15 @@ def places_among(answers: Ids, candidates: Ids) -> Ids:
     return np.where((keys[found] == wanted) & (answers != EMPTY), found % candidates.shape[1], -1)
 
 
-def find_shortlists(scorer: Scorer, facts: Sequence[Triples], queries: EntityQueries) -> Shortlists:
-    """Return the `SHORTLIST` best answers to each query that are not among `facts`, best first.
+def find_shortlists(scorer: Scorer, known: KnownFacts, queries: EntityQueries) -> Shortlists:
+    """Return each query's `SHORTLIST` best answers that are not known or retracted, best first.
 
-    A query's own entity is an answer only if its relation has a self-loop in `facts`.
+    A query's own entity is an answer only if its relation has a known self-loop.
     """
     keys, firsts, repeats = np.unique(queries.keys, return_index=True, return_inverse=True)
     if len(keys) < queries.size:
-        return find_shortlists(scorer, facts, queries.take(firsts)).take(repeats)
-    loops = [block[block[:, 0] == block[:, 2], 1] for block in blocks_of(facts)]
+        return find_shortlists(scorer, known, queries.take(firsts)).take(repeats)
+    loops = [block[block[:, 0] == block[:, 2], 1] for block in blocks_of(known.parts)]
     may_loop = np.isin(queries.relations // 2, np.concatenate([np.empty(0, np.int32), *loops]))
     candidates = np.empty((queries.size, SHORTLIST), np.int64)
     scores = np.empty(candidates.shape, np.float32)
@@ -144,10 +145,11 @@ def find_shortlists(scorer: Scorer, facts: Sequence[Triples], queries: EntityQue
     for side, asking in queries.sides():
         for part in split_into_blocks(asking, PASS_QUERIES):
             anchors, relations = queries.anchors[part], queries.relations[part] // 2
-            known = KnownAnswers(facts, anchors, relations, side, None)
-            known_counts[part] = known.counts()
+            facts = KnownAnswers(known.parts, anchors, relations, side, None)
+            known_counts[part] = facts.counts()
+            old = facts, KnownAnswers(known.retracted, anchors, relations, side, None)
             barred = np.where(may_loop[part], EMPTY, anchors)
-            candidates[part], scores[part] = _best(scorer, anchors, relations, side, known, barred)
+            candidates[part], scores[part] = _best(scorer, anchors, relations, side, old, barred)
     if np.isnan(scores).any():
         raise EmbedlabError("the model gives scores that are NaN, so they cannot be ranked.")
     candidates[scores == -np.inf] = EMPTY
@@ -155,9 +157,14 @@ def find_shortlists(scorer: Scorer, facts: Sequence[Triples], queries: EntityQue
 
 
 def _best(
-    scorer: Scorer, anchors: Ids, relations: Ids, side: Side, known: KnownAnswers, barred: Ids
+    scorer: Scorer,
+    anchors: Ids,
+    relations: Ids,
+    side: Side,
+    old: Sequence[KnownAnswers],
+    barred: Ids,
 ) -> tuple[Ids, Floats]:
-    """Return the ids and scores [n, SHORTLIST] of the best answers, without `known` or `barred`."""
+    """Return the ids and scores [n, SHORTLIST] of the best answers, without `old` or `barred`."""
     group = scorer.weights.group
     # Each rank fills its own slice and leaves zeros in the others, so that a sum gathers them all.
     all_ids = torch.zeros((len(anchors), group.size, SHORTLIST), dtype=torch.int64)
@@ -168,7 +175,8 @@ def _best(
         barred_rows = ids.searchsorted(barred).clip(max=len(ids) - 1)
         for positions, values in encoded.against(rows):
             columns = np.flatnonzero(ids[barred_rows[positions]] == barred[positions])
-            for cells in (known.cells(ids, positions), (barred_rows[positions[columns]], columns)):
+            barred_cells = barred_rows[positions[columns]], columns
+            for cells in (barred_cells, *(answers.cells(ids, positions) for answers in old)):
                 values[tuple(map(scorer.engine.tensor, cells))] = values.new_full((), -torch.inf)
             new_values, new_rows = _top_rows(values)
             joined = torch.cat([best_values[positions], new_values], 1)

@@ -9,7 +9,8 @@ from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.triples import Mask, Triples
 from embedlab.kge.evaluation.ranking import draw_triples
 from embedlab.kge.models.base import Side
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.known_facts import KnownFacts
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.prediction.shortlists import EMPTY, EntityQueries, Shortlists
 from embedlab.kge.probabilities.calibration import (
     RISING_TERMS,

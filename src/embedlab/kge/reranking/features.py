@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.triples import Mask
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.prediction.shortlists import (
     EMPTY,
@@ -108,7 +109,7 @@ def describe(
     scorer: Scorer,
     rules: RuleSet,
     text: TextModel | None,
-    graph: Adjacency,
+    known: KnownFacts,
     lists: Shortlists,
     also: Ids | None = None,
 ) -> Pools:
@@ -117,13 +118,16 @@ def describe(
     `also` [queries, m] are further answers to describe, such as known ones. They come last, and do
     not change the others' features.
     """
-    queries = lists.queries
+    queries, graph = lists.queries, known.adjacency
     also = np.empty((queries.size, 0), np.int64) if also is None else also
     listed = lists.candidates
     if text:
         suggestions = text.suggest(graph, queries, listed, TEXT_CANDIDATES)
         listed = np.concatenate([listed, suggestions.candidates], axis=1)
     candidates, evidence = gather_evidence(rules, graph, *queries, listed, RULE_CANDIDATES, also)
+    suggested = np.s_[:, SHORTLIST : pool_size(text)]
+    is_retracted = queries.are_among(candidates[suggested], known.retracted)
+    candidates[suggested][is_retracted], evidence[suggested][is_retracted] = EMPTY, 0
     added = candidates[:, SHORTLIST:]
     scores = np.concatenate([lists.scores, score_answers(scorer, queries, added)], axis=1)
     is_empty = candidates == EMPTY

@@ -13,14 +13,14 @@ from embedlab.kge.data.triples import Mask, Triples, distinct, is_among
 from embedlab.kge.engines import engine_for
 from embedlab.kge.evaluation.evaluate import refuse_unknown
 from embedlab.kge.models.base import Side
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer, split_into_blocks
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.prediction.shortlists import EMPTY, EntityQueries, Shortlists, find_shortlists
 from embedlab.kge.probabilities.calibrate import calibrate, fit_temperature
 from embedlab.kge.reranking.features import Pools, feature_names
 from embedlab.kge.reranking.ranker import LearntRanker
 from embedlab.kge.reranking.reranker import BLOCK_QUERIES, Reranker, folds_of
-from embedlab.kge.rules.adjacency import Adjacency
 from embedlab.kge.rules.rule_set import RuleSet
 from embedlab.kge.settings import RerankSettings
 from embedlab.kge.text.model import TextModel
@@ -57,7 +57,7 @@ def rerank(
     """
     settings = settings or RerankSettings()
     model, valid = _with_facts_of(model, graph)
-    known = KnownFacts(model.labels, model.learnt)
+    known = KnownFacts(model.labels, model.learnt, [model.retracted])
     text, counts = _text_model(model, known, settings, reporter)
     rules = RuleSet.mine(known.adjacency, settings.budget, reporter=reporter)
     scorer = Scorer(engine_for(model.weights, None))
@@ -68,14 +68,14 @@ def rerank(
         **prefixed("rerank", counts),
     }
     queries = EntityQueries.answered_by(valid).sample(settings.max_queries)
-    lists = find_shortlists(scorer, known.parts, queries)
+    lists = find_shortlists(scorer, known, queries)
     if queries.size < _MIN_QUERIES:
         log.warning(
             f"The embedding's order is kept, since a ranker needs {_MIN_QUERIES} validation "
             f"queries and there are {queries.size}. Raise `valid_share`, and train again."
         )
     else:
-        trial = _Trial.of(scorer, reranker, known.adjacency, lists, valid, reporter)
+        trial = _Trial.of(scorer, reranker, known, lists, valid, reporter)
         fitted = trial.fit(reranker, reporter)
         scores = fitted.scores(trial.pools, trial.folds)
         gain, error = trial.gain(scores)
@@ -171,14 +171,14 @@ class _Trial:
         cls,
         scorer: Scorer,
         reranker: Reranker,
-        graph: Adjacency,
+        known: KnownFacts,
         lists: Shortlists,
         valid: Triples,
         reporter: Reporter,
     ) -> "_Trial":
         queries, parts = lists.queries, []
         for part in split_into_blocks(np.arange(queries.size), BLOCK_QUERIES):
-            parts.append(reranker.describe(scorer, graph, lists.take(part)))
+            parts.append(reranker.describe(scorer, known, lists.take(part)))
             reporter.progress("applying rules", int(part[-1]) + 1, queries.size)
         pools = Pools.joined(parts)
         keys = np.sort(np.concatenate([EntityQueries.asking(valid, side).keys for side in Side]))

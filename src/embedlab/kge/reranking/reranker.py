@@ -13,6 +13,7 @@ from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.labels import Labels
 from embedlab.kge.data.splits.hashing import splitmix64
 from embedlab.kge.data.triples import Mask, Triples
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer, split_into_blocks
 from embedlab.kge.prediction.shortlists import (
     EMPTY,
@@ -23,7 +24,6 @@ from embedlab.kge.prediction.shortlists import (
 )
 from embedlab.kge.reranking.features import Pools, describe, feature_names, pool_size
 from embedlab.kge.reranking.ranker import ALL_FOLDS, FOLDS, LearntRanker
-from embedlab.kge.rules.adjacency import Adjacency
 from embedlab.kge.rules.rule_set import RuleSet
 from embedlab.kge.settings import MAX_BUDGET, MIN_BUDGET
 from embedlab.kge.text.model import TextModel
@@ -94,7 +94,7 @@ class Reranker:
     """The triples that the ranker was fitted on."""
 
     def rerank(
-        self, scorer: Scorer, graph: Adjacency, lists: Shortlists, also: Ids, is_fitted: Mask
+        self, scorer: Scorer, known: KnownFacts, lists: Shortlists, also: Ids, is_fitted: Mask
     ) -> ImpliedLists:
         """Score the shortlists, the suggestions and the answers `also` [queries, m].
 
@@ -108,7 +108,7 @@ class Reranker:
         scores, embedding_scores, precisions = np.empty((3, *shape), np.float32)
         size = max(BLOCK_QUERIES * pool // shape[1], 1)
         for part in split_into_blocks(np.arange(lists.queries.size), size):
-            pools = self.describe(scorer, graph, lists.take(part), also[part])
+            pools = self.describe(scorer, known, lists.take(part), also[part])
             candidates[part], embedding_scores[part] = pools.candidates, pools.embedding_scores
             scores[part] = self.scores(pools, folds[part])
             precisions[part] = pools.direct_links * pools.is_linked
@@ -122,10 +122,10 @@ class Reranker:
         return RerankedLists(*shared, embedding_scores[:, :pool], also, scores[:, pool:], shift)
 
     def describe(
-        self, scorer: Scorer, graph: Adjacency, lists: Shortlists, also: Ids | None = None
+        self, scorer: Scorer, known: KnownFacts, lists: Shortlists, also: Ids | None = None
     ) -> Pools:
         """Return the pools of `lists`, with the linked answers that the ranker must not judge."""
-        pools = describe(scorer, self.rules, self.text, graph, lists, also)
+        pools = describe(scorer, self.rules, self.text, known, lists, also)
         pools.is_linked[self.ranks_linked[lists.queries.relations // 2]] = False
         return pools
 

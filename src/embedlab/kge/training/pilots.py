@@ -61,7 +61,10 @@ def run_pilots(graph: Graph, settings: TrainSettings, train: Train, reporter: Re
 
 
 def _climb(score: Callable[[float], float]) -> float:
-    """Return the `regularisation` at the peak of `score`. The one nearer to `FIRST` wins a tie."""
+    """Return the `regularisation` at the peak of `score`, which should cache its results.
+
+    The value nearer to `FIRST` wins a tie.
+    """
     uphill = STRONGER if score(FIRST) < score(STRONGER[0]) else WEAKER
     best = FIRST
     for value in uphill:

@@ -19,8 +19,9 @@ from embedlab.kge.engines import engine_for
 from embedlab.kge.models.base import Model
 from embedlab.kge.models.builtin import build, check_trainable
 from embedlab.kge.models.weights import Weights
+from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
-from embedlab.kge.prediction.shortlister import KnownFacts, Shortlister
+from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.probabilities.calibrate import calibrate
 from embedlab.kge.settings import ResolvedSettings, TrainSettings
 from embedlab.kge.trained import TrainedModel
@@ -164,7 +165,7 @@ def train_on_ranks(
     calibration = None
     if calibrated:
         scorer = Scorer(engine_for(result.computed_on(device), settings.engine))
-        shortlister = Shortlister(scorer, KnownFacts(graph.labels, learnt))
+        shortlister = Shortlister(scorer, KnownFacts(graph.labels, learnt, [retracted]))
         calibration = calibrate(shortlister, valid, graph.false_facts)
     recorded = settings.model_dump(mode="json", include=set(TrainSettings.model_fields))
     labels = graph.labels if init_from is None else graph.labels.with_texts_of(init_from.labels)

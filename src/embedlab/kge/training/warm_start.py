@@ -9,7 +9,7 @@ from embedlab.errors import EmbedlabError
 from embedlab.jit.compiler import Floats
 from embedlab.kge.data.graph import Graph
 from embedlab.kge.data.labels import Labels
-from embedlab.kge.data.triples import Mask, Triples, blocks_of, is_among
+from embedlab.kge.data.triples import Mask, Triples, blocks_of, distinct, is_among
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.settings import ResolvedSettings
 from embedlab.kge.trained import TrainedModel
@@ -61,12 +61,13 @@ def retracted(earlier: TrainedModel, graph: Graph) -> Triples:
             triples = graph.labels.translated(block, earlier.labels)
             triples = triples[(triples >= 0).all(axis=1)]
             found.append(triples[~is_among(triples, graph.train, graph.valid, graph.test)])
-    if count := sum(map(len, found)):
+    deleted = distinct(np.concatenate(found))
+    if len(deleted):
         log.info(
-            f"The graph no longer has {count:,} facts that the earlier model learnt. They will not "
-            "be given as answers."
+            f"The graph no longer has {len(deleted):,} of the facts that the earlier model learnt. "
+            "A deleted fact is not given as an answer."
         )
-    return np.concatenate(found)
+    return deleted
 
 
 def has_new_data(graph: Graph, earlier: TrainedModel) -> bool:

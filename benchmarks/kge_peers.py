@@ -79,7 +79,7 @@ def our_time_to(mrr, model, graph):
         seconds = time.perf_counter() - start
         if (reached := validation_mrr(trained.weights, graph)) >= mrr:
             break
-    return reached, seconds, length
+    return reached, seconds, ", ".join(f"{key}: {value}" for key, value in length.items())
 
 
 if __name__ == "__main__":

@@ -181,7 +181,7 @@ def ranking():
     `evaluate` ranks too, and adds the intervals, the baseline and the fingerprints.
     """
     queries, entities = 2 * len(GRAPH.test), len(GRAPH.labels.entities)
-    header("Model", "Bare product", "Ranking", "`evaluate`", "PyKEEN", "× `evaluate`")
+    header("Model", "Bare product", "Ranking", "`evaluate`", "PyKEEN", "PyKEEN ÷ `evaluate`")
     for name in ("distmult", "complex", "transe", "rotate"):
         model = kge.train(UNVALIDATED, kge.TrainSettings(**STANDARD, model=name, epochs=1))
         ranker = Ranker(Scorer(engine_for(model.weights, None)), [GRAPH.facts()])

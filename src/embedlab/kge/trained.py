@@ -19,13 +19,14 @@ from embedlab.io.npy_files import read_floats, write_blocks
 from embedlab.jit.compiler import Floats, Ids
 from embedlab.kge.data.graph import load_false_facts, save_false_facts
 from embedlab.kge.data.labels import Labels
-from embedlab.kge.data.triples import Triples, blocks_of, is_among
+from embedlab.kge.data.triples import Triples, blocks_of
 from embedlab.kge.engines import engine_for
 from embedlab.kge.models import builtin
 from embedlab.kge.models.weights import Weights
 from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.predictor import Predictor
 from embedlab.kge.prediction.queries import Prediction, Query
+from embedlab.kge.prediction.restrictions import Restrictions
 from embedlab.kge.prediction.schema import Schema
 from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.prediction.shortlister import Shortlister
@@ -85,9 +86,13 @@ class TrainedModel:
     def ruled_out(self) -> list[Triples]:
         """Return the triples that are not given as answers: the false and the retracted ones.
 
-        A retracted fact that `extend` or `rerank` has put back is a fact like any other.
+        A retracted triple is spared if it is known after all: `extend` or `rerank` has put it back,
+        or it is the reverse of a fact of a symmetric relation.
         """
-        return [*self.false_facts.values(), self.retracted[~is_among(self.retracted, *self.facts)]]
+        retracted = self.retracted
+        symmetric = self.schema.symmetric(np.unique(retracted[:, 1]).astype(np.int64))
+        is_known = Restrictions(self.labels, self.facts, [], self.schema, symmetric).is_known
+        return [*self.false_facts.values(), retracted[~is_known(retracted)]]
 
     @property
     def facts(self) -> list[Triples]:
@@ -172,7 +177,11 @@ class TrainedModel:
     @cached_property
     def known(self) -> KnownFacts:
         """Return all the graph's facts, which are what answers to users draw on."""
-        return KnownFacts(self.labels, self.facts, [self.retracted])
+        return self.knowing(self.facts)
+
+    def knowing(self, facts: Sequence[Triples]) -> KnownFacts:
+        """Return what this model's answers may draw on, if only `facts` are known."""
+        return KnownFacts(self.labels, facts, [self.retracted])
 
     @cached_property
     def schema(self) -> Schema:
@@ -181,7 +190,7 @@ class TrainedModel:
 
     @cached_property
     def _miner(self) -> RuleMiner:
-        return RuleMiner(KnownFacts(self.labels, self.learnt).adjacency, DEFAULT_BUDGET)
+        return RuleMiner(self.knowing(self.learnt).adjacency, DEFAULT_BUDGET)
 
     def quantised(self, bits: int) -> "TrainedModel":
         """Return a copy with each saved table rounded to fixed point, as in `vectors quantise`."""

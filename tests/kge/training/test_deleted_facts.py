@@ -1,12 +1,18 @@
 """The embeddings favour a fact that was deleted before a warm start. The answers must not."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from embedlab import kge
+from embedlab.kge.evaluation.evaluate import validation_mrr
+from embedlab.kge.evaluation.head_to_head import head_to_head
 from embedlab.kge.prediction.shortlists import EMPTY, SHORTLIST, EntityQueries
+from embedlab.kge.settings import SampleSettings
+from embedlab.kge.training.trainee import validation_score
+from embedlab.reporter import SILENT
 from tests.kge.graphs import families
 
 
@@ -28,7 +34,11 @@ def plain(graph, cleaned):
 
 @pytest.fixture(scope="module", params=["plain", "reranked"])
 def model(request, plain, cleaned):
-    return plain if request.param == "plain" else kge.rerank(plain, cleaned)
+    if request.param == "plain":
+        return plain
+    reranked = kge.rerank(plain, cleaned)
+    assert reranked.metrics["rerank/ranker_kept"]
+    return reranked
 
 
 def a_deleted_fact(graph):
@@ -78,11 +88,54 @@ def test_a_deleted_fact_is_not_proposed_again(graph, plain):
 @pytest.mark.parametrize("command", ["rerank", "extend"])
 def test_a_deleted_fact_can_be_put_back(graph, plain, command):
     query, tail = a_deleted_fact(graph)
+    denied = replace(plain, false_facts={"train": graph.train[:1]})
     if command == "rerank":
-        restored = kge.rerank(plain, graph)
+        restored = kge.rerank(denied, graph)
     else:
-        restored = kge.extend(plain, [(*query.values(), tail), ("newborn", "lives in", "town 1")])
+        restored = kge.extend(denied, [(*query.values(), tail), ("newborn", "lives in", "town 1")])
     answers = restored.predict(**query, top=1000, include_known=True)
     (fact,) = (answer for answer in answers if answer.label == tail)
+    assert fact.known
+    assert fact.probability > 0
+
+
+def test_a_deleted_fact_is_filtered_as_if_it_were_still_in_the_graph(graph, cleaned, model):
+    def mrr(model, graph):
+        return kge.evaluate(model, graph, splits=["test"]).metrics["test/mrr"]
+
+    assert mrr(model, cleaned) == mrr(model, graph)
+    ranks = head_to_head(model, model, cleaned, SampleSettings(), SILENT).candidate
+    assert np.mean(1 / ranks) == pytest.approx(mrr(model, graph))
+
+
+def test_validation_filters_the_deleted_facts_too(cleaned, plain):
+    # With a new triple, the model is that of the trained epoch, whose score is logged.
+    grown = replace(
+        cleaned, train=np.vstack([cleaned.train, cleaned.test[:1]]), test=cleaned.test[1:]
+    )
+
+    def mrr(model):
+        return kge.evaluate(model, grown, splits=["valid"]).metrics["valid/mrr"]
+
+    logged = []
+    reporter = SimpleNamespace(
+        progress=SILENT.progress, metrics=lambda values, step: logged.append(values)
+    )
+    model = kge.train(grown, kge.TrainSettings(epochs=1), init_from=plain, reporter=reporter)
+    assert mrr(model) > mrr(replace(model, retracted=model.retracted[:0]))
+    assert validation_mrr(model, grown) == pytest.approx(mrr(model))
+    assert validation_score(logged[-1]) == pytest.approx(mrr(model))
+
+
+def test_a_symmetric_fact_is_not_deleted_with_one_of_its_directions():
+    pairs = [(f"person {n}", f"person {(n + step) % 40}") for n in range(40) for step in (1, 2, 3)]
+    graph = kge.read_graph([(a, "knows", b) for pair in pairs for a, b in (pair, pair[::-1])])
+    stored = graph.train.tolist()
+    row = next(row for row, triple in enumerate(stored) if triple[::-1] in stored)
+    earlier = kge.train(graph, kge.TrainSettings(dim=16, epochs=10))
+    cleaned = replace(graph, train=np.delete(graph.train, row, axis=0))
+    model = kge.train(cleaned, kge.TrainSettings(epochs=1), init_from=earlier)
+    head, tail = (graph.labels.entities[entity] for entity in stored[row][::2])
+    (fact,) = model.predict(head=head, relation="knows", tail=tail)
     assert fact.known
     assert fact.probability > 0

@@ -198,7 +198,7 @@ class _Rehearsal:
     """The search on the training facts alone, which shows how often it finds a held-out fact."""
 
     def __init__(self, model: TrainedModel, scorer: Scorer, relations: Ids, count: int) -> None:
-        known = KnownFacts(model.labels, model.learnt, [model.retracted])
+        known = model.knowing(model.learnt)
         self.shortlister, self.held_out = Shortlister(scorer, known, model.reranker), model.held_out
         self.answered = EntityQueries.answered_by(model.held_out).keys
         self.calibration = self._calibrate(_open_queries(known, relations, count)[0])

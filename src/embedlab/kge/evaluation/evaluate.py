@@ -27,7 +27,6 @@ from embedlab.kge.evaluation.popularity import popularity_ranks
 from embedlab.kge.evaluation.ranking import Ranker, Ranks, draw_candidates, draw_triples
 from embedlab.kge.evaluation.reranked import reranked_ranks
 from embedlab.kge.evaluation.uncertainty import intervals
-from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.probabilities.reliability import answer_reliability, classification
@@ -100,6 +99,7 @@ def evaluate(
     learnt = [*model.trained_on, reverse_triples(model.trained_on, symmetric)]
     facts = [part for part in model.facts if part is not train]
     facts += [reverse_triples(model.facts, symmetric), train, valid, test]
+    facts.append(model.retracted)  # No user is given these, so they compete with no answer.
     # A file of new triples was split on reading, but only so that it could be trained on.
     if graph.drawn and share_learnt(train, learnt) < 0.5:
         log.info("The model was not trained on this data, so all of it is ranked, as `test`.")
@@ -113,7 +113,7 @@ def evaluate(
     )
     ranker = Ranker(scorer, facts, sampled_ids)
 
-    shortlister = Shortlister(scorer, KnownFacts(labels, model.learnt), model.reranker)
+    shortlister = Shortlister(scorer, model.knowing(model.learnt), model.reranker)
 
     result = Evaluation()
     metrics = result.metrics
@@ -177,7 +177,7 @@ def evaluate(
         result.by_degree.extend(row | each for each in degrees)
         # The calibration was fitted on the validation split, so only the test split can judge it.
         if split == "test" and candidates is None and relations is None:
-            _add_probabilities(result, model, scorer, graph, triples, valid)
+            _add_probabilities(result, model, shortlister, graph, triples, valid)
     return result
 
 
@@ -198,7 +198,7 @@ def validation_mrr(
         triples = draw_triples(triples, sample_queries // 2)
     candidates, _ = draw_candidates(len(graph.labels.entities), None, sample_candidates)
     scorer = Scorer(engine_for(model.weights.computed_on(find_device(device)), engine))
-    ranker = Ranker(scorer, [graph.train, graph.valid, graph.test], candidates)
+    ranker = Ranker(scorer, [graph.train, graph.valid, graph.test, model.retracted], candidates)
     return ranker.rank(triples).metrics()["mrr"]
 
 
@@ -218,7 +218,7 @@ def _add_hashes(
 def _add_probabilities(
     result: Evaluation,
     model: TrainedModel,
-    scorer: Scorer,
+    shortlister: Shortlister,
     graph: Graph,
     test: Triples,
     valid: Triples,
@@ -227,17 +227,15 @@ def _add_probabilities(
     calibration, labels, measured = model.calibration, model.labels, []
     if calibration is None:
         return
-
-    def as_used(facts: Sequence[Triples]) -> Shortlister:
-        return Shortlister(scorer, KnownFacts(labels, facts, [model.retracted]), model.reranker)
-
     if calibration.basis == "held-out facts":
         # A user is never offered a known fact, so the validation facts are no answers here either.
         valid = valid[(valid >= 0).all(axis=1) & ~is_among(valid, test, *model.learnt)]
-        measured.append(answer_reliability(as_used([*model.learnt, valid]), calibration, test))
+        known = model.knowing([*model.learnt, valid])
+        as_used = Shortlister(shortlister.scorer, known, model.reranker)
+        measured.append(answer_reliability(as_used, calibration, test))
     false = labels.translated(graph.false_facts.get("test", test[:0]), graph.labels)
     if len(false := false[(false >= 0).all(axis=1)]):
-        measured.append(classification(as_used(model.learnt), calibration, test, false))
+        measured.append(classification(shortlister, calibration, test, false))
     for metrics, bins in measured:
         result.metrics.update(prefixed("test", metrics))
         result.reliability.extend(bins)

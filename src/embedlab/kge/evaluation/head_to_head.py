@@ -14,7 +14,6 @@ from embedlab.kge.engines import engine_for
 from embedlab.kge.evaluation.evaluate import share_learnt
 from embedlab.kge.evaluation.ranking import Ranker, draw_candidates, draw_triples
 from embedlab.kge.evaluation.reranked import reranked_ranks
-from embedlab.kge.prediction.known_facts import KnownFacts
 from embedlab.kge.prediction.scoring import Scorer
 from embedlab.kge.prediction.shortlister import Shortlister
 from embedlab.kge.settings import SampleSettings
@@ -55,7 +54,9 @@ def head_to_head(
     learnt = [part for each in models for part in _known_to(labels, each.trained_on, each.labels)]
     learnt.append(reverse_triples(learnt, relations))
     splits = _known_to(labels, [graph.train, graph.valid, graph.test], graph.labels)
-    facts = [*splits, *holder.facts, *_known_to(labels, candidate.facts, candidate.labels)]
+    facts = [*splits]
+    for each in models:
+        facts += _known_to(labels, [*each.facts, each.retracted], each.labels)
     facts.append(reverse_triples(facts, relations))
 
     # A file of new triples was split on reading, but only so that it could be trained on.
@@ -101,6 +102,6 @@ def _ranks(
     some = None if len(among) == len(model.labels.entities) else among
     ranks = Ranker(scorer, facts, some).rank(triples, reporter=reporter)
     if model.reranker:
-        shortlister = Shortlister(scorer, KnownFacts(model.labels, model.learnt), model.reranker)
+        shortlister = Shortlister(scorer, model.knowing(model.learnt), model.reranker)
         ranks = replace(ranks, ranks=reranked_ranks(shortlister, ranks, facts, some, reporter))
     return ranks.ranks.reshape(2, -1).T

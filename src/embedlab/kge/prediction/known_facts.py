@@ -16,7 +16,7 @@ class KnownFacts:
     labels: Labels
     parts: Sequence[Triples]
     retracted: Sequence[Triples] = ()
-    """The facts that were deleted before a warm start. They are neither evidence nor candidates.
+    """The facts that were deleted before a warm start. They are never candidates.
 
     The embeddings still favour them, so as candidates they would take most of the probability.
     """

@@ -75,8 +75,8 @@ class Predictor:
 
         An answer must fit the types that the relation takes, unless `candidates` (a type or a list
         of entities) or `relations` say what to choose from. It may link an entity to itself only if
-        the relation has self-loops, and must not be a false fact. `unrestricted` turns off these
-        rules. `explain` adds each answer's reasons.
+        the relation has self-loops, and must not be a false or deleted fact. `unrestricted` turns
+        off these rules. `explain` adds each answer's reasons.
         """
         if top < 1:
             raise EmbedlabError("`top` must be at least 1.")

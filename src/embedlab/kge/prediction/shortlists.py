@@ -147,9 +147,11 @@ def find_shortlists(scorer: Scorer, known: KnownFacts, queries: EntityQueries) -
             anchors, relations = queries.anchors[part], queries.relations[part] // 2
             facts = KnownAnswers(known.parts, anchors, relations, side, None)
             known_counts[part] = facts.counts()
-            old = facts, KnownAnswers(known.retracted, anchors, relations, side, None)
+            retracted = KnownAnswers(known.retracted, anchors, relations, side, None)
             barred = np.where(may_loop[part], EMPTY, anchors)
-            candidates[part], scores[part] = _best(scorer, anchors, relations, side, old, barred)
+            candidates[part], scores[part] = _best(
+                scorer, anchors, relations, side, [facts, retracted], barred
+            )
     if np.isnan(scores).any():
         raise EmbedlabError("the model gives scores that are NaN, so they cannot be ranked.")
     candidates[scores == -np.inf] = EMPTY
@@ -161,10 +163,10 @@ def _best(
     anchors: Ids,
     relations: Ids,
     side: Side,
-    old: Sequence[KnownAnswers],
+    excluded: Sequence[KnownAnswers],
     barred: Ids,
 ) -> tuple[Ids, Floats]:
-    """Return the ids and scores [n, SHORTLIST] of the best answers, without `old` or `barred`."""
+    """Return the ids and scores [n, SHORTLIST] of the best answers but `excluded` and `barred`."""
     group = scorer.weights.group
     # Each rank fills its own slice and leaves zeros in the others, so that a sum gathers them all.
     all_ids = torch.zeros((len(anchors), group.size, SHORTLIST), dtype=torch.int64)
@@ -176,7 +178,7 @@ def _best(
         for positions, values in encoded.against(rows):
             columns = np.flatnonzero(ids[barred_rows[positions]] == barred[positions])
             barred_cells = barred_rows[positions[columns]], columns
-            for cells in (barred_cells, *(answers.cells(ids, positions) for answers in old)):
+            for cells in (barred_cells, *(answers.cells(ids, positions) for answers in excluded)):
                 values[tuple(map(scorer.engine.tensor, cells))] = values.new_full((), -torch.inf)
             new_values, new_rows = _top_rows(values)
             joined = torch.cat([best_values[positions], new_values], 1)

@@ -125,6 +125,7 @@ def describe(
         suggestions = text.suggest(graph, queries, listed, TEXT_CANDIDATES)
         listed = np.concatenate([listed, suggestions.candidates], axis=1)
     candidates, evidence = gather_evidence(rules, graph, *queries, listed, RULE_CANDIDATES, also)
+    # The rules often derive a retracted fact, and the texts may suggest one. Its place stays empty.
     suggested = np.s_[:, SHORTLIST : pool_size(text)]
     is_retracted = queries.are_among(candidates[suggested], known.retracted)
     candidates[suggested][is_retracted], evidence[suggested][is_retracted] = EMPTY, 0

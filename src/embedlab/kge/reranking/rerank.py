@@ -57,7 +57,7 @@ def rerank(
     """
     settings = settings or RerankSettings()
     model, valid = _with_facts_of(model, graph)
-    known = KnownFacts(model.labels, model.learnt, [model.retracted])
+    known = model.knowing(model.learnt)
     text, counts = _text_model(model, known, settings, reporter)
     rules = RuleSet.mine(known.adjacency, settings.budget, reporter=reporter)
     scorer = Scorer(engine_for(model.weights, None))
@@ -119,7 +119,10 @@ def _with_facts_of(model: TrainedModel, graph: Graph) -> tuple[TrainedModel, Tri
     train, valid = splits["train"], splits["valid"]
     learnt = [*model.learnt, train[~is_among(train, *model.learnt)]]
     held_out = distinct(np.concatenate([model.held_out, valid, splits["test"]]))
-    false_facts = dict(model.false_facts)
+    false_facts = {
+        name: triples[~is_among(triples, *splits.values())]
+        for name, triples in model.false_facts.items()
+    }
     for name, triples in graph.false_facts.items():
         translated = labels.translated(triples, graph.labels)
         false_facts[name] = translated[(translated >= 0).all(axis=1)]

@@ -145,7 +145,7 @@ def train_on_ranks(
 
     with _start_trainer(weights, sampler, settings, rate_factors, file_in) as trainer:
         del weights  # Hogwild workers share a copy, so the original can be freed
-        trainee = GraphTrainee(trainer, sampler, graph, valid, settings, folder)
+        trainee = GraphTrainee(trainer, sampler, graph, valid, retracted, settings, folder)
         metrics = fit(
             trainee,
             settings,

@@ -32,7 +32,8 @@ def validation_score(metrics: Mapping[str, float]) -> float | None:
 class GraphTrainee:
     """The `Trainee` that `training.loop.fit` drives. It keeps the weights' running average.
 
-    `valid` holds the triples to validate on, and `folder` takes the averaged table if it is large.
+    `valid` holds the triples to validate on. `retracted` are filtered out with the graph's facts.
+    `folder` takes the averaged table if it is large.
     """
 
     unit = "triples"
@@ -43,6 +44,7 @@ class GraphTrainee:
         sampler: Sampler,
         graph: Graph,
         valid: Triples,
+        retracted: Triples,
         settings: ResolvedSettings,
         folder: Path,
     ) -> None:
@@ -60,7 +62,7 @@ class GraphTrainee:
             self.result = trainer.weights.with_tensors(*copies)
         self.sent_bytes = self.trained_examples = 0
         """The bytes that this rank has sent in training steps, and the examples in those steps."""
-        self._facts = [graph.train, graph.valid, graph.test]
+        self._facts = [graph.train, graph.valid, graph.test, retracted]
         self._valid_sample = draw_triples(valid, settings.validation_triples)
         entities = len(graph.labels.entities)
         # Each update passes over the whole table, so it waits until training has done as much.

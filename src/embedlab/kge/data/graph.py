@@ -141,6 +141,11 @@ class Graph:
         return graph
 
 
+def still_false(false_facts: Mapping[str, Triples], *facts: Triples) -> dict[str, Triples]:
+    """Return each split's false facts, without those that the newer `facts` state as true."""
+    return {name: triples[~is_among(triples, *facts)] for name, triples in false_facts.items()}
+
+
 def save_false_facts(folder: Path, false_facts: Mapping[str, Triples]) -> None:
     """Write the false facts of each split into an existing graph or model folder."""
     for name, triples in false_facts.items():

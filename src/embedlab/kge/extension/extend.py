@@ -9,7 +9,7 @@ import numpy as np
 from embedlab.errors import EmbedlabError
 from embedlab.io.profile import Profile
 from embedlab.jit.compiler import Floats, Ids
-from embedlab.kge.data.graph import SPLITS, Graph
+from embedlab.kge.data.graph import SPLITS, Graph, still_false
 from embedlab.kge.data.prepare import read_whole_graph
 from embedlab.kge.data.settings import PrepareSettings
 from embedlab.kge.data.triples import Triples, distinct, distinct_rows, is_among, renumber
@@ -121,10 +121,7 @@ def _with_facts_of(model: TrainedModel, graph: Graph) -> tuple[TrainedModel, Flo
         weights[:] = graph.triple_weights[rows].astype(np.float64) / typical_weight(graph)
     kept = distinct_rows(train, weights)
     valid, test = (part[~is_among(part, train)] for part in (valid, test))
-    false_facts = {
-        name: triples[~is_among(triples, train, valid, test)]
-        for name, triples in model.false_facts.items()
-    }
+    false_facts = still_false(model.false_facts, train, valid, test)
     for name, triples in graph.false_facts.items():
         earlier = false_facts.get(name, train[:0])
         false_facts[name] = distinct(np.concatenate([earlier, unknown(triples)[0]]))

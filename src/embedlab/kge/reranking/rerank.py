@@ -8,7 +8,7 @@ import numpy as np
 from embedlab.encoders.encoder import Encoder
 from embedlab.errors import EmbedlabError
 from embedlab.jit.compiler import Floats, Ids
-from embedlab.kge.data.graph import SPLITS, Graph
+from embedlab.kge.data.graph import SPLITS, Graph, still_false
 from embedlab.kge.data.triples import Mask, Triples, distinct, is_among
 from embedlab.kge.engines import engine_for
 from embedlab.kge.evaluation.evaluate import refuse_unknown
@@ -119,10 +119,7 @@ def _with_facts_of(model: TrainedModel, graph: Graph) -> tuple[TrainedModel, Tri
     train, valid = splits["train"], splits["valid"]
     learnt = [*model.learnt, train[~is_among(train, *model.learnt)]]
     held_out = distinct(np.concatenate([model.held_out, valid, splits["test"]]))
-    false_facts = {
-        name: triples[~is_among(triples, *splits.values())]
-        for name, triples in model.false_facts.items()
-    }
+    false_facts = still_false(model.false_facts, *splits.values())
     for name, triples in graph.false_facts.items():
         translated = labels.translated(triples, graph.labels)
         false_facts[name] = translated[(translated >= 0).all(axis=1)]
